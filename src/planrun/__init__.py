@@ -1,0 +1,52 @@
+"""planrun runs the plans that AI planners write. The names here are the whole of its Python interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from planrun._journal.journal import Journal, RunRecord
+    from planrun._plan.errors import ConfigError, JournalError, PlanError, PlanrunError, Problem
+    from planrun._plan.events import Event
+    from planrun._plan.results import Failure, Result
+    from planrun._providers.provider import Tool
+    from planrun._runtime.run import Outcome, Run
+    from planrun._runtime.runtime import Runtime
+
+__all__ = [
+    "ConfigError",
+    "Event",
+    "Failure",
+    "Journal",
+    "JournalError",
+    "Outcome",
+    "PlanError",
+    "PlanrunError",
+    "Problem",
+    "Result",
+    "Run",
+    "RunRecord",
+    "Runtime",
+    "Tool",
+]
+
+# Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
+_HOMES = {
+    "_journal.journal": ("Journal", "RunRecord"),
+    "_plan.errors": ("ConfigError", "JournalError", "PlanError", "PlanrunError", "Problem"),
+    "_plan.events": ("Event",),
+    "_plan.results": ("Failure", "Result"),
+    "_providers.provider": ("Tool",),
+    "_runtime.run": ("Outcome", "Run"),
+    "_runtime.runtime": ("Runtime",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"planrun.{home}"), name)
+        raise AttributeError(f"module 'planrun' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

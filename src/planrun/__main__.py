@@ -1,0 +1,3 @@
+from planrun._cli.main import main
+
+main()

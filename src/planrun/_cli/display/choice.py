@@ -1,0 +1,29 @@
+"""Chooses a display."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from planrun._cli.display.lines import JsonLines, PlainLines
+from planrun._plan.events import Event
+from planrun._plan.view import RunView
+
+
+class Display(Protocol):
+    is_animated: bool
+    """Whether it wants updates at a steady pace, with or without events."""
+
+    def update(self, events: Sequence[Event]) -> None: ...
+
+    def finish(self, state: str) -> None: ...
+
+
+def choose_display(view: Callable[[], RunView], *, as_json: bool, live: bool) -> Display:
+    if as_json:
+        return JsonLines()
+    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return PlainLines(view())
+    from planrun._cli.display.tree import Tree
+
+    return Tree(view(), live)

@@ -1,0 +1,118 @@
+"""What is said at the end of a run: how it ended, what failed and why, and what to do next."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from planrun._cli.display.text import arguments, as_json, duration, harmless, one_line, title
+from planrun._plan.nodes import Call
+from planrun._plan.results import Result
+from planrun._plan.view import Row, RunView
+from planrun._plan.wording import count, shorten
+
+Line: TypeAlias = tuple[str, str]
+"""Text, and the style that a terminal gives it."""
+
+_MOST_STEPS = 10
+_MOST_LINES = 20
+_STYLES = {"succeeded": "bold green", "failed": "bold red"}
+_EFFECTS = {
+    "none": "none. It was never sent.",
+    "stopped": "stopped. Its work is not going on.",
+    "finished": "finished. It ran to its own end.",
+    "unknown": "UNKNOWN. It may have acted, and may be acting still. Check before you run it again.",
+}
+
+
+def ending_of(view: RunView, state: str) -> Iterator[Line]:
+    run = shlex.quote(view.run_id)
+    tally = ", ".join(f"{number:,} {name}" for name, number in view.step_states.items() if number)
+    verb = {"running": "is running,", "interrupted": "was interrupted", "canceled": "was canceled"}.get(state, state)
+    took = duration(view.last_heard - view.started)
+    yield f"Run {view.run_id} {verb} after {took}. Steps: {tally or 'none'}.", _STYLES.get(state, "bold yellow")
+    if view.cancel_reason:
+        yield f"Why: {harmless(view.cancel_reason).rstrip('.')}.", ""
+    if state == "interrupted":
+        yield "Why: the process that ran it is gone, or could not write to the journal.", ""
+    rows = _worth_a_word(view, state)
+    for row in rows[:_MOST_STEPS]:
+        yield "", ""
+        yield from _account_of(row)
+    if len(rows) > _MOST_STEPS:
+        yield f"\n… and {len(rows) - _MOST_STEPS:,} more. See them all with: planrun show {run} --json", "dim"
+    if state == "succeeded" and view.end and view.end.result:
+        yield from _output_of(view.end.result, run)
+    elif rows:
+        step = shlex.quote(one_line(rows[0].op_id))
+        yield f"\nA step's arguments and output: planrun show {run} {step}", "dim"
+
+
+def _worth_a_word(view: RunView, state: str) -> list[Row]:
+    """The steps that are in doubt, then the causes of the failure, then the steps that were cut short."""
+    steps = [row for row in view.active if isinstance(row.node, Call)] if state == "interrupted" else []
+    causes, cut_short = [], []
+    for row in view.troubled:
+        assert row.result is not None
+        failure, is_step = row.result.failure, isinstance(row.node, Call)
+        if is_step and row.result.effect == "unknown":
+            steps.append(row)
+        elif any(above.state == "succeeded" for above in row.ancestors()):
+            continue  # A fallback or a race has made up for it.
+        elif failure and not any(child.result and child.result.failure == failure for child in row.children.values()):
+            causes.append(row)
+        elif is_step and row.result.effect != "none":
+            cut_short.append(row)
+    return steps + causes + cut_short
+
+
+def _account_of(row: Row) -> Iterator[Line]:
+    failure = row.result and row.result.failure
+    effect = row.result.effect if row.result else "unknown"
+    state = row.state if row.result else "interrupted"
+    attempts = f", after {count(row.attempt, 'attempt')}" if row.attempt > 1 else ""
+    yield f"{one_line(row.op_id)}: {title(row)} {state}{f' ({failure.kind})' if failure else ''}{attempts}", "bold"
+    for label, text, style in (
+        ("Step", one_line(row.node.description), ""),
+        ("Args", arguments(row), ""),
+        ("Why", harmless(failure.message) if failure else "", "red"),
+        (
+            "Effect",
+            _EFFECTS[effect] if isinstance(row.node, Call) else "",
+            "bold yellow" if effect == "unknown" else "",
+        ),
+        ("Next", harmless(failure.hint) if failure else "", "cyan"),
+    ):
+        if text:
+            yield f"  {label + ':':8}" + "\n          ".join(_first_lines(text)), style
+
+
+def _first_lines(text: str) -> list[str]:
+    lines = text.rstrip("\n").split("\n", _MOST_LINES)
+    return [shorten(line, 2000) for line in lines[:_MOST_LINES]] + ["…"] * (len(lines) > _MOST_LINES)
+
+
+def _output_of(result: Result, run: str) -> Iterator[Line]:
+    is_command = isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"}
+    use_text = result.data is None or is_command
+    whole = result.text if use_text else result.data if isinstance(result.data, str) else as_json(result.data, indent=2)
+    if whole.strip():
+        lines = _first_lines(harmless(whole[:100_000]))
+        yield "\n" + "\n".join(lines), ""
+        if any(line.endswith("…") for line in lines):
+            yield f"\nThe whole result is the last line of: planrun show {run} --json", "dim"
+
+
+def details_of(row: Row) -> Iterator[Line]:
+    """Everything about one node, uncut."""
+    if row.result and row.result.ok:
+        yield f"{one_line(row.op_id)}: {title(row)} succeeded", "bold"
+    elif row.result:
+        yield from _account_of(row)
+    else:
+        yield f"{one_line(row.op_id)}: {title(row)} has no recorded end", "bold"
+    if row.args is not None:
+        yield f"\nargs:\n{harmless(as_json(row.args, indent=2))}", ""
+    if row.result and row.result.text:
+        yield f"\ntext:\n{harmless(row.result.text).rstrip()}", ""
+    if row.result and row.result.data is not None:
+        yield f"\ndata:\n{harmless(as_json(row.result.data, indent=2))}", ""

@@ -1,0 +1,73 @@
+"""Writes to the terminal. What tools and plans say is shown as text, and can never move the cursor or set a title."""
+
+import os
+import re
+import sys
+from typing import TextIO
+
+import msgspec
+
+from planrun._plan.nodes import Call, Json
+from planrun._plan.view import Row
+from planrun._plan.wording import shorten
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
+
+
+def harmless(text: str) -> str:
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda control: control[0].encode("unicode_escape").decode(), plain)
+
+
+def one_line(text: str, most: int = 200) -> str:
+    return shorten(harmless(" ".join(text[: 4 * most].split())), most)
+
+
+def as_json(value: Json, indent: int = -1) -> str:
+    """JSON in which nothing is left raw that a terminal obeys, or that a reader could take for a line end."""
+    encoded = msgspec.json.encode(value)
+    encoded = msgspec.json.format(encoded, indent=indent) if indent >= 0 else encoded
+    return _RAW_IN_JSON.sub(lambda raw: b"\\u%04x" % ord(raw[0].decode()), encoded).decode()
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Write a line. A reader that has gone away is no reason to abandon a run."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        silence(stream)
+
+
+def silence(stream: TextIO) -> None:
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def complain(text: str) -> None:
+    say(harmless(text), sys.stderr)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def title(row: Row) -> str:
+    node = row.node
+    return one_line(f"{node.provider}.{node.tool}" if isinstance(node, Call) else node.op)
+
+
+def arguments(row: Row) -> str:
+    """A glimpse of what the step was sent."""
+    args = row.args if isinstance(row.args, dict) else {}
+    shown = (
+        f"{name}={one_line(value if isinstance(value, str) else as_json(value), 40)}" for name, value in args.items()
+    )
+    return one_line(" ".join(shown), 120)

@@ -1,0 +1,124 @@
+"""The display for a terminal: the plan as a tree, redrawn as it runs."""
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from planrun._cli.display.ending import ending_of
+from planrun._cli.display.layout import Folded, lay_out
+from planrun._cli.display.text import arguments, duration, one_line, silence, title
+from planrun._plan.events import Event
+from planrun._plan.nodes import Call
+from planrun._plan.results import UNFINISHED
+from planrun._plan.view import Row, RunView
+
+_MARKS = {
+    "pending": ("·", "dim"),
+    "running": ("▸", "cyan"),
+    "paused": ("‖", "yellow"),
+    "succeeded": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "timeout": ("✗", "red"),
+    "canceled": ("■", "yellow"),
+    "skipped": ("-", "dim"),
+    "interrupted": ("?", "yellow"),
+}
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_BAR_WIDTH = 10
+_WIDEST_BRANCHES = 24
+_LEAST_FINAL_HEIGHT = 30
+
+
+class Tree:
+    is_animated = True
+
+    def __init__(self, view: RunView, live: bool) -> None:
+        self._view = view
+        self._console = Console(highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True) if live else None
+
+    def update(self, events: Sequence[Event]) -> None:
+        for event in events:
+            self._view.apply(event)
+        if self._live and not self._view.end:
+            now = time.time()
+            lines = [*self._tree(max(self._console.height - 3, 3), now, "live"), self._status(now)]
+            with suppress(OSError):  # The terminal is gone, and the run still has to stop in good order.
+                self._live.start()
+                self._live.update(Group(*lines), refresh=True)
+
+    def finish(self, state: str) -> None:
+        now = time.time() if state == "running" else self._view.last_heard
+        try:
+            if self._live:
+                self._live.stop()
+            self._console.print(Group(*self._tree(max(self._console.height - 10, _LEAST_FINAL_HEIGHT), now, state), ""))
+            for line, style in ending_of(self._view, state):
+                self._console.print(Text(line, style), soft_wrap=True)
+        except OSError:
+            silence(sys.stdout)
+
+    def _status(self, now: float) -> Text:
+        view = self._view
+        tally = ", ".join(f"{number:,} {state}" for state, number in view.step_states.items() if number)
+        status = Text(no_wrap=True, overflow="ellipsis")
+        if view.cancel_reason:
+            status.append("Stopping; Ctrl-C again skips the wait.  ", "bold yellow")
+        return status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally}", "dim")
+
+    def _tree(self, height: int, now: float, run_state: str) -> list[Text]:
+        lines = []
+        for branches, entry in lay_out(self._view, height):
+            line = Text(no_wrap=True, overflow="ellipsis").append(branches[-_WIDEST_BRANCHES:], "dim")
+            if isinstance(entry, Folded):
+                waiting = "pending" if _may_yet_run(entry.parent, run_state) else "not reached"
+                tally = (
+                    f"{number:,} {waiting if state == 'pending' else state}" for state, number in entry.states.items()
+                )
+                lines.append(line.append(f"… {', '.join(tally)}", "dim"))
+            else:
+                lines.append(_describe(line, entry, now, run_state))
+        return lines
+
+
+def _may_yet_run(row: Row, run_state: str) -> bool:
+    return run_state in ("live", "running") and all(each.state in UNFINISHED for each in (row, *row.ancestors()))
+
+
+def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:
+    lost = run_state == "interrupted" and row.state in ("running", "paused")
+    state = "interrupted" if lost else row.state
+    mark, style = _MARKS[state]
+    if state == "running" and run_state == "live":
+        mark = _SPINNER[int(now * 10) % len(_SPINNER)]
+    quiet = state in ("pending", "skipped")
+    line.append(f"{mark} ", style).append(title(row), "dim" if quiet else "bold" if row.child_count else "")
+    line.append(f"  {one_line(row.op_id, 40)}", "dim")
+    if row.started and state != "skipped":
+        line.append(f"  {duration((row.ended or now) - row.started)}", "blue")
+    if state not in ("pending", "running", "succeeded"):
+        line.append(f"  {state}", style)
+    if row.attempt > 1:
+        line.append(f"  attempt {row.attempt}", "yellow")
+    if state == "running" and row.child_count:
+        done = sum(number for each, number in row.child_states.items() if each not in UNFINISHED)
+        line.append(f"  {_bar(done / row.child_count)} {done:,}/{row.child_count:,}", "cyan")
+    if row.fraction is not None:
+        line.append(f"  {_bar(row.fraction)} {row.fraction:.0%}", "cyan")
+    result = row.result if isinstance(row.node, Call) else None
+    if result and result.effect == "unknown":
+        line.append("  effect unknown", "bold yellow")
+    if result and result.failure:
+        return line.append(f"  {one_line(result.failure.message)}", "red")
+    about = row.message or (row.node.description if not row.turn else "") or arguments(row) or row.node.description
+    return line.append(f"  {one_line(about)}", "" if row.message else "dim")
+
+
+def _bar(fraction: float) -> str:
+    filled = int(fraction * _BAR_WIDTH)
+    return "━" * filled + "┄" * (_BAR_WIDTH - filled)

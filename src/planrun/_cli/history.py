@@ -1,0 +1,76 @@
+"""`planrun ps` and `planrun show`: they read the journal, and nothing else."""
+
+import time
+from itertools import islice
+from typing import Any
+
+from planrun._cli.display import text
+from planrun._cli.display.choice import choose_display
+from planrun._cli.display.ending import details_of
+from planrun._cli.display.lines import JsonLines
+from planrun._cli.display.text import duration, one_line, say
+from planrun._journal.journal import Journal, RunRecord
+from planrun._plan.errors import JournalError
+from planrun._plan.view import RunView
+from planrun._plan.wording import suggest
+
+_BATCH = 1000
+
+
+def _replayed(journal: Journal, run_id: str) -> RunView:
+    view = journal._view(run_id)
+    for event in journal.events(run_id):
+        view.apply(event)
+    return view
+
+
+def list_runs(past: int | None, as_json: bool) -> None:
+    """The active runs, with up to `past` others."""
+    with Journal() as journal:
+        found = journal.runs(active=True) + (journal.runs(limit=past) if past else [])
+        records = sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
+        if as_json:
+            plans = [_as_plan(journal, record) for record in records]
+            say(text.as_json({"count": len(plans), "plans": plans}))
+        elif records:
+            say(_table(records))
+        else:
+            say("No runs yet." if past else "No active runs. See past ones with: planrun ps --all")
+
+
+def _as_plan(journal: Journal, record: RunRecord) -> dict[str, Any]:
+    times = {"state": record.state, "started": record.started, "ended": record.ended}
+    return _replayed(journal, record.run).summary() | times
+
+
+def _table(records: list[RunRecord]) -> str:
+    rows = [("RUN", "STATE", "STARTED", "TOOK", "DESCRIPTION")]
+    for record in records:
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.started))
+        took = "" if record.state == "interrupted" else duration((record.ended or time.time()) - record.started)
+        rows.append((record.run, record.state, started, took, one_line(record.description, 60)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def show_run(run_id: str, as_json: bool) -> None:
+    with Journal() as journal:
+        state = journal.run(run_id).state
+        display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=False)
+        events = journal.events(run_id)
+        while batch := list(islice(events, _BATCH)):
+            display.update(batch)
+            if batch[-1].event == "plan_complete":
+                state = journal.run(run_id).state
+        display.finish(state)
+
+
+def show_node(run_id: str, op_id: str, as_json: bool) -> None:
+    with Journal() as journal:
+        rows = {row.op_id: row for row in _replayed(journal, run_id).rows()}
+        if op_id not in rows:
+            raise JournalError(f"The run {run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")
+        if as_json:
+            JsonLines().update([event for event in journal.events(run_id) if event.op_id == op_id])
+        else:
+            say("\n".join(line for line, _ in details_of(rows[op_id])))

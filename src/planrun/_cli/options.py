@@ -1,0 +1,93 @@
+"""What the commands share: options and exit codes."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from planrun._runtime.runtime import Runtime
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class Exit(IntEnum):
+    SUCCEEDED = 0
+    FAILED = 1
+    REFUSED = 2
+    CANCELED = 3
+    INTERRUPTED = 130
+
+
+class Setup(NamedTuple):
+    """The values of the shared options."""
+
+    mcp: str | None
+    config: str | None
+    workspace: str | None
+    as_json: bool
+
+    def runtime(self, *, recorded: bool) -> "Runtime":
+        from planrun._journal.database import journal_path
+        from planrun._runtime.runtime import Runtime
+
+        return Runtime(
+            mcp=self.mcp or _if_there(".mcp.json"),
+            config=self.config or _if_there("planrun.toml"),
+            workspace=self.workspace,
+            journal=journal_path(None) if recorded else None,
+        )
+
+
+def _if_there(name: str) -> str | None:
+    return name if Path(name).exists() else None
+
+
+def shared_options(*, uses_servers: bool = False) -> Callable[[_Command], _Command]:
+    """Every command takes all four, so that a script can pass the same ones to each. Help lists those that matter."""
+    hidden = not uses_servers
+    options = [
+        click.option("--mcp", metavar="FILE", hidden=hidden, help="The MCP servers.  [default: .mcp.json]"),
+        click.option("--config", metavar="FILE", hidden=hidden, help="The settings.  [default: planrun.toml]"),
+        click.option(
+            "--workspace", metavar="DIR", hidden=hidden, help="Where steps work.  [default: $ROBONIX_WORKSPACE, or .]"
+        ),
+        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    ]
+
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _read_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    import msgspec
+
+    inputs = {}
+    for each in given:
+        name, equals, value = each.partition("=")
+        is_json, name = name.endswith(":"), name.removesuffix(":")
+        if not (name and equals):
+            raise click.BadParameter(f"{each!r} must be NAME=TEXT or NAME:=JSON.")
+        if name in inputs:
+            raise click.BadParameter(f"{name!r} is given twice.")
+        try:
+            inputs[name] = msgspec.json.decode(value) if is_json else value
+        except (ValueError, RecursionError) as error:
+            raise click.BadParameter(f"{name!r} is not JSON ({error}). For text, write {name}=TEXT.") from None
+    return inputs
+
+
+input_option = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=TEXT",
+    callback=_read_inputs,
+    help="A value for input.NAME. NAME:=JSON gives a number, a list and so on. May be repeated.",
+)

@@ -1,0 +1,169 @@
+"""What happens at every node: stop points, `when`, `lock`, `timeout`, `result`, `finally` and `bind`."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from contextlib import nullcontext
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from planrun._engine import operators
+from planrun._engine.controls import Controls
+from planrun._engine.host import Host
+from planrun._engine.operators import Verdict
+from planrun._plan.errors import Mistake
+from planrun._plan.events import node_ended, node_state
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
+from planrun._plan.results import CANCELED, SKIPPED, Result, bad_expression, combined_effect, is_failure
+from planrun._plan.settings import Limits, how_to_raise
+from planrun._plan.stop import Stop
+from planrun._plan.wording import kind_of
+
+_T = TypeVar("_T")
+# Nodes that never wait would keep a cancel, and every other run, from being heard.
+_NODES_BETWEEN_YIELDS = 64
+
+
+class Interpreter:
+    """Runs one plan. Throughout, `turn` says which turn of the enclosing loops this is: "", "[3]" or "[3][0]"."""
+
+    def __init__(self, host: Host, controls: Controls, limits: Limits) -> None:
+        self._host = host
+        self._controls = controls
+        self._limits = limits
+        self._visits = 0
+
+    async def run(self, root: Node, inputs: Mapping[str, Json]) -> Result:
+        return await self._visit(root, "", Scope(None, {"input": inputs}), self._controls.stop)
+
+    async def _visit(self, node: Node, turn: str, scope: Scope, stop: Stop) -> Result:
+        self._visits += 1
+        if self._visits % _NODES_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)
+        op_id = node.op_id + turn
+        result = await self._ends_unstarted(node, op_id, scope, stop)
+        lock = self._host.lock(node.lock) if node.lock and not result else None
+        if lock and not await stop.acquire(lock):
+            lock, result = None, stop.result("none")
+        try:
+            if result:
+                self._host.emit(node_ended(node, op_id, result))
+            elif isinstance(node, Call):
+                result = await self._host.run_step(node, op_id, scope, stop)
+            else:
+                result = await self._run_operator(node, turn, scope, stop)
+        finally:
+            if lock:
+                lock.release()
+        if node.bind:
+            scope.bind(node.bind, result)
+        if self._controls.stop_points:
+            self._controls.passing(node, op_id, "on_complete")
+        return result
+
+    async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop) -> Result | None:
+        if self._controls.stop_points and self._controls.passing(node, op_id, "on_enter"):
+            return CANCELED
+        if stop.cause:
+            return stop.cause
+        try:
+            return None if node.when is True or await self._evaluate("when", node.when, bool, scope) else SKIPPED
+        except Mistake as mistake:
+            return bad_expression(mistake)
+
+    async def _evaluate(self, key: str, template: Json, wanted: type[_T], scope: Scope) -> _T:
+        value = await self._host.evaluate(template, scope)
+        if isinstance(value, wanted):
+            return value
+        raise Mistake(f"{key} gave {kind_of(value)}, not {kind_of(wanted())}.", "Correct the expression.")
+
+    async def _run_operator(self, node: AnyOperator, turn: str, scope: Scope, stop: Stop) -> Result:
+        op_id = node.op_id + turn
+        started = node_state(node, op_id, "running")
+        try:
+            started.items = await self._items(node, scope) if isinstance(node, ForEach) else None
+        except Mistake as mistake:
+            result = bad_expression(mistake)
+            self._host.emit(node_ended(node, op_id, result))
+            return result
+        self._host.emit(started)
+
+        with Stop(stop) as own, own.after(node.timeout, op_id) if node.timeout else nullcontext():
+            result, winner = await self._run_children(node, started.items or [], turn, scope, own)
+        if own.cause:
+            result = replace(result, state=own.cause.state, failure=own.cause.failure)
+        elif not isinstance(node, ForEach):
+            result = await self._with_data(node, result, scope)
+        if node.cleanup:
+            result = await self._clean_up(node, result, turn, scope, stop)
+
+        ended = node_ended(node, op_id, result)
+        ended.winner = None if winner is None else node.children[winner].op_id + turn
+        self._host.emit(ended)
+        return result
+
+    async def _items(self, node: ForEach, scope: Scope) -> list[Json]:
+        items = await self._evaluate("in", node.items, list, scope)
+        if len(items) > self._limits.items:
+            raise Mistake(f"in gave {len(items):,} items; the limit is {self._limits.items:,}.", how_to_raise("items"))
+        return items
+
+    async def _run_children(self, node: AnyOperator, items: list[Json], turn: str, scope: Scope, stop: Stop) -> Verdict:
+        if isinstance(node, ForEach):
+            return await self._loop(node, items, turn, scope, stop)
+        if isinstance(node, Parallel | Race):
+            return await self._branch(node, turn, scope, stop)
+        rule = operators.in_order if isinstance(node, Sequence) else operators.until_one_succeeds
+        return await rule(len(node.children), self._children_of(node, turn, scope), stop)
+
+    def _children_of(self, node: Sequence | Fallback | ForEach, turn: str, scope: Scope) -> operators.RunBranch:
+        return lambda number, stop: self._visit(node.children[number], turn, scope, stop)
+
+    async def _branch(self, node: Parallel | Race, turn: str, scope: Scope, stop: Stop) -> Verdict:
+        scopes = [Scope(scope, {}) for _ in node.children]
+
+        def run(number: int, stop: Stop) -> Awaitable[Result]:
+            return self._visit(node.children[number], turn, scopes[number], stop)
+
+        if isinstance(node, Race):
+            verdict = await operators.first_success(len(scopes), run, stop)
+        else:
+            verdict = await operators.side_by_side(len(scopes), run, stop, node.max_parallel, node.fail_fast)
+        # A name that several runners of a race bind is the winner's.
+        for branch in scopes if verdict.winner is None else [*scopes, scopes[verdict.winner]]:
+            scope.adopt(branch)
+        return verdict
+
+    async def _loop(self, node: ForEach, items: list[Json], turn: str, scope: Scope, stop: Stop) -> Verdict:
+        async def run(number: int, stop: Stop) -> Result:
+            own = Scope(scope, {node.item_name: items[number]})
+            run_child = self._children_of(node, f"{turn}[{number}]", own)
+            result = (await operators.in_order(len(node.children), run_child, stop)).result
+            return await self._with_data(node, result, own)
+
+        result = (await operators.side_by_side(len(items), run, stop, node.max_parallel, node.fail_fast)).result
+        if result.ok and node.result is not None:
+            result = replace(result, data=[item.data for item in result.items or ()])
+        return Verdict(result)
+
+    async def _with_data(self, node: AnyOperator, result: Result, scope: Scope) -> Result:
+        if node.result is None or not result.ok:
+            return result
+        try:
+            return replace(result, data=await self._host.evaluate(node.result, scope))
+        except Mistake as mistake:
+            return bad_expression(mistake, result.effect)
+
+    async def _clean_up(self, node: AnyOperator, result: Result, turn: str, scope: Scope, stop: Stop) -> Result:
+        """Every `finally` node runs, even after one has failed. Only a hurry stops them."""
+        if node.bind:
+            scope.bind(node.bind, result)
+        with stop.shielded() as shielded:
+            for child in node.cleanup:
+                cleaned = shielded.cause or await self._visit(child, turn, scope, shielded)
+                result = replace(result, effect=combined_effect((result.effect, cleaned.effect)))
+                if is_failure(cleaned) and result.failure is None:
+                    state = "failed" if cleaned.failure else "canceled"
+                    result = replace(result, state=state, failure=cleaned.failure)
+        return result

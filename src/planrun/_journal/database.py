@@ -1,0 +1,108 @@
+"""Opens the journal's database, and brings it to the current format."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from planrun._plan.errors import JournalError
+
+_APPLICATION_ID = 0x706C6E72  # "plnr"
+_BUSY_SECONDS = 30
+_FILE_NAME = "journal.db"
+
+# The format's version is the number of these that have been applied. Add to the end; never edit one that is released.
+_MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- Never used again, since it names the run's lock file.
+        run_id TEXT NOT NULL UNIQUE,
+        description TEXT NOT NULL,
+        state TEXT NOT NULL,
+        started REAL NOT NULL,
+        ended REAL
+    );
+    CREATE INDEX unended_runs ON runs (id) WHERE ended IS NULL;
+    CREATE TABLE plans (
+        run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+        origin TEXT NOT NULL,
+        inputs TEXT NOT NULL,
+        nodes TEXT NOT NULL
+    );
+    CREATE TABLE events (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (run, seq)
+    );
+    """,
+)
+
+
+def journal_path(given: str | os.PathLike[str] | None) -> Path:
+    if given is not None:
+        path = Path(given).absolute()
+        return path / _FILE_NAME if path.is_dir() else path
+    if home := os.environ.get("PLANRUN_HOME"):
+        return Path(home).expanduser().absolute() / _FILE_NAME
+    from platformdirs import user_state_path
+
+    return user_state_path("planrun") / _FILE_NAME
+
+
+def locks_directory(journal: Path) -> Path:
+    real = journal.resolve()
+    return real.with_name(f"{real.name}.locks")
+
+
+@contextmanager
+def explained(path: Path, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise JournalError(f"The journal {path} cannot be {doing}: {getattr(error, 'strerror', error)}.") from None
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """The connection commits only where it is told to, and may be handed from one thread to another."""
+    with explained(path, "opened"), _setting_up(path):
+        with suppress(FileExistsError):
+            # Only if it is new: closing a file drops the locks that this process's other connections hold on it.
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            _prepare(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+@contextmanager
+def _setting_up(path: Path) -> Iterator[None]:
+    """One process at a time. SQLite does not wait for its turn to switch a new database to WAL."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    locks = locks_directory(path)
+    locks.mkdir(mode=0o700, exist_ok=True)
+    with (locks / "setup").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _prepare(connection: sqlite3.Connection, path: Path) -> None:
+    version, application, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
+    ).fetchone()
+    if application != _APPLICATION_ID and (tables or version or application):
+        raise JournalError(f"{path} is not a planrun journal. Choose another path, or set PLANRUN_HOME.")
+    if version > len(_MIGRATIONS):
+        raise JournalError(
+            f"The journal {path} has format {version}, from a newer planrun; this one reads up to {len(_MIGRATIONS)}. "
+            "Upgrade planrun, or set PLANRUN_HOME to another directory."
+        )
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
+        stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"
+        connection.executescript(f"BEGIN IMMEDIATE; {migration}; {stamp}; COMMIT")

@@ -1,0 +1,94 @@
+"""Reads the journal."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from planrun._journal.database import connect, explained, journal_path
+from planrun._journal.ownership import is_owned
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+from planrun._plan.nodes import Node
+from planrun._plan.view import RunView
+from planrun._plan.wording import encodable
+
+_RUNS = "SELECT id, run_id, description, state, started, ended FROM runs"
+_PAGE = 256
+
+
+class RunRecord(Struct, frozen=True):
+    run: str
+    description: str
+    state: Literal["running", "interrupted", "succeeded", "failed", "canceled"]
+    """A run is interrupted if the process that ran it is gone, and it never recorded an end."""
+    started: float
+    ended: float | None
+
+
+class Journal:
+    """Past and present runs. Any number of processes may read and write one journal at once."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        """The default is `journal.db` in `$PLANRUN_HOME`, or else in the user's state directory."""
+        self.path: Path = journal_path(path)
+        self._connection = connect(self.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def runs(self, *, active: bool = False, limit: int | None = None) -> list[RunRecord]:
+        """The newest first. With `active`, only those that are running now."""
+        if active:
+            unended = map(self._record, self._query(f"{_RUNS} WHERE ended IS NULL ORDER BY id DESC"))
+            return [record for record in unended if record.state == "running"][:limit]
+        return list(map(self._record, self._query(f"{_RUNS} ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)))
+
+    def run(self, run_id: str) -> RunRecord:
+        return self._record(self._row(run_id))
+
+    def events(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
+        """The events that are on disk, from the one that follows `seq` number `after`."""
+        run = self._row(run_id)[0]
+        query = "SELECT seq, body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
+        # In pages, since a cursor that is left open would keep the write-ahead log from being emptied.
+        while page := self._query(query, run, after, _PAGE):
+            after = page[-1][0]
+            yield from (self._decode(body, Event) for _, body in page)
+
+    def _view(self, run_id: str) -> RunView:
+        """The run's plan, with none of its events applied yet."""
+        ((nodes,),) = self._query("SELECT nodes FROM plans WHERE run = ?", self._row(run_id)[0])
+        return RunView(run_id, self._decode(nodes, Node))
+
+    def _decode(self, text: str, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except msgspec.DecodeError as error:
+            raise JournalError(f"The journal {self.path} is damaged: {error}.") from None
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        with explained(self.path, "read"):
+            return self._connection.execute(query, values).fetchall()
+
+    def _row(self, run_id: str) -> Any:
+        if rows := self._query(f"{_RUNS} WHERE run_id = ?", encodable(run_id)):
+            return rows[0]
+        raise JournalError(f"The journal has no run {run_id!r}. List its runs with: planrun ps --all")
+
+    def _record(self, row: Any) -> RunRecord:
+        record = RunRecord(*row[1:])
+        if record.ended is not None or is_owned(self.path, row[0]):
+            return record
+        # It may have ended, and let go of its lock, since it was read.
+        record = RunRecord(*self._row(record.run)[1:])
+        return record if record.ended is not None else msgspec.structs.replace(record, state="interrupted")

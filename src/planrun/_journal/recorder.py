@@ -1,0 +1,92 @@
+"""Every event of a run passes through here: it is numbered, committed, and only then published.
+
+Emitting never waits. A step waits for the commit of its own start, and that commit carries every earlier event too. So
+the end of one step and the start of the next share a commit, and so do steps that start side by side.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+
+from planrun._journal.run_log import RunLog
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+
+
+class Recorder:
+    def __init__(self, run_id: str, log: RunLog | None) -> None:
+        self._run_id = run_id
+        self._log = log
+        self._loop = asyncio.get_running_loop()
+        self._events: list[Event] = []
+        self._published = 0
+        self._committing = False
+        self._closed = False
+        self._waiting: list[asyncio.Future[None]] = []
+        self._news = asyncio.Event()
+        self.error: JournalError | None = None
+        """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
+        self.on_error: Callable[[JournalError], None] = lambda error: None
+
+    def emit(self, event: Event) -> None:
+        self._events.append(event)
+        event.run, event.seq, event.time = self._run_id, len(self._events), time.time()
+        if self._log is None or self.error:
+            self._publish(len(self._events))
+        elif not self._committing:
+            self._committing = True
+            self._loop.call_soon(self._commit)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._published < len(self._events)
+
+    async def committed(self) -> None:
+        """Wait until all that has been emitted is on disk, or `error` is set."""
+        wanted = len(self._events)
+        while self._published < wanted:
+            self._waiting.append(self._loop.create_future())
+            await self._waiting[-1]
+
+    async def follow(self) -> AsyncIterator[Event]:
+        """Every event from the first. A reader that is slow, or goes away, holds up nothing."""
+        seen = 0
+        while True:
+            while seen == self._published:
+                if self._closed:
+                    return
+                self._news.clear()
+                await self._news.wait()
+            event = self._events[seen]
+            seen += 1
+            yield event
+            if event.event == "plan_complete":
+                return
+
+    def close(self) -> None:
+        """No more will come. Readers must not wait for an end that a crash has kept from being emitted."""
+        self._closed = True
+        self._news.set()
+
+    def _commit(self) -> None:
+        assert self._log is not None
+        upto = len(self._events)
+        self._log.append(self._events[self._published : upto], lambda error: self._on_committed(upto, error))
+
+    def _on_committed(self, upto: int, error: JournalError | None) -> None:
+        self.error = error
+        self._publish(len(self._events) if error else upto)
+        self._committing = self.is_behind
+        if self._committing:
+            self._loop.call_soon(self._commit)
+        if error:
+            self.on_error(error)
+
+    def _publish(self, upto: int) -> None:
+        self._published = upto
+        self._news.set()
+        if self._waiting:
+            waiting, self._waiting = self._waiting, []
+            for waiter in waiting:
+                if not waiter.done():
+                    waiter.set_result(None)

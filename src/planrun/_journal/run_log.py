@@ -1,0 +1,74 @@
+"""One run's rows in the journal."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import msgspec
+
+from planrun._journal.ownership import Ownership
+from planrun._journal.writer import Writer
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+from planrun._plan.nodes import Json, Node
+
+# Each statement lets go of the interpreter's lock, and a busy event loop is slow to hand it back. So few, and wide.
+_ROWS_A_STATEMENT = 250
+
+
+@cache
+def _insert(rows: int) -> str:
+    return "INSERT INTO events VALUES " + ",".join(["(?, ?, CAST(? AS TEXT))"] * rows)
+
+
+class RunLog:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._run = 0
+        self._ownership: Ownership | None = None
+
+    async def begin(self, run_id: str, plan: Node, inputs: Mapping[str, Json], origin: Mapping[str, Json]) -> None:
+        """Claim the id, and store what the run is to do. Raises JournalError."""
+
+        def write(database: sqlite3.Connection) -> None:
+            self.release()
+            if database.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).fetchone():
+                raise JournalError(f"The journal has a run {run_id!r} already. Choose another id.")
+            row = (run_id, plan.description, time.time())
+            self._run = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, 'running', ?, NULL)", row).lastrowid or 0
+            parts = [msgspec.json.encode(part).decode() for part in (origin, inputs, plan)]
+            database.execute("INSERT INTO plans VALUES (?, ?, ?, ?)", [self._run, *parts])
+            # Before the commit, so that no one sees the run without an owner.
+            self._ownership = Ownership(self._writer.path, self._run)
+
+        done: asyncio.Future[JournalError | None] = asyncio.get_running_loop().create_future()
+
+        def then(error: JournalError | None) -> None:
+            if error or done.cancelled():
+                self.release()
+            if not done.cancelled():
+                done.set_result(error)
+
+        self._writer.submit(write, then)
+        if error := await done:
+            raise error
+
+    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+        def write(database: sqlite3.Connection) -> None:
+            for start in range(0, len(events), _ROWS_A_STATEMENT):
+                some = events[start : start + _ROWS_A_STATEMENT]
+                values = [value for event in some for value in (self._run, event.seq, msgspec.json.encode(event))]
+                database.execute(_insert(len(some)), values)
+            if (last := events[-1]).event == "plan_complete":
+                database.execute(
+                    "UPDATE runs SET state = ?, ended = ? WHERE id = ?", [last.state, last.time, self._run]
+                )
+
+        self._writer.submit(write, then)
+
+    def release(self) -> None:
+        if self._ownership:
+            self._ownership.release()
+            self._ownership = None

@@ -1,0 +1,135 @@
+"""Turns a plan's document into nodes, and notes every problem with their keys.
+
+A faulty node still becomes a node, as near as can be guessed, so that the later checks can look at the rest.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+from planrun._plan.errors import Mistake, refusal
+from planrun._plan.expressions.templates import markers
+from planrun._plan.keys import OPS, USUAL_SLIPS
+from planrun._plan.nodes import Call, ForEach, Json, Node, Sequence
+from planrun._plan.problems import Problems
+from planrun._plan.settings import Limits, how_to_raise
+from planrun._plan.wording import closest, kind_of, shorten, suggest
+
+
+def build_plan(document: Json, limits: Limits, problems: Problems) -> Node:
+    builder = _Builder(limits, problems)
+    root = builder.build(document, depth=1)
+    builder.name_the_rest()
+    return root
+
+
+def check_size(nodes: int, depth: int, limits: Limits) -> None:
+    if nodes > limits.nodes:
+        raise refusal("plan", f"It has more than {limits.nodes:,} nodes.", how_to_raise("nodes"))
+    if depth > limits.depth:
+        raise refusal("plan", f"Its nodes are nested more than {limits.depth} deep.", how_to_raise("depth"))
+
+
+class _Builder:
+    def __init__(self, limits: Limits, problems: Problems) -> None:
+        self._limits = limits
+        self._problems = problems
+        self._count = 0
+        self._ids: set[str] = set()
+        self._unnamed: list[Node] = []
+
+    def build(self, raw: Json, depth: int) -> Node:
+        index = self._count
+        self._count += 1
+        check_size(self._count, depth, self._limits)
+        if not isinstance(raw, dict):
+            hint = "Put the list under children, in a node with op: sequence." if isinstance(raw, list) else ""
+            self._problems.add(index, "", f"A node must be an object with an op, not {kind_of(raw)}.", hint)
+            return Sequence(index=index)
+        if "task" in raw and "cap" not in raw:
+            self._problems.add(index, "task", "This release cannot run tasks.", "Call a tool with cap.")
+            return Call(index=index)
+        op = self._op_of(raw, index)
+        node = OPS[op].node(index=index, **self._fields(raw, op, index))
+        self._note_id(node)
+        if isinstance(node, Call):
+            node.computed = bool(node.args) and any(markers(node.args))
+            self._check_polling(node, raw)
+            return node
+        if isinstance(node, ForEach) and len(node.items) > self._limits.items:
+            self._problems.add(index, "in", f"It has more than {self._limits.items:,} items.", how_to_raise("items"))
+        node.children = [self.build(child, depth + 1) for child in node.children]
+        node.cleanup = [self.build(child, depth + 1) for child in node.cleanup]
+        return node
+
+    def name_the_rest(self) -> None:
+        for node in self._unnamed:
+            node.op_id = f"n{node.index}"
+            while node.op_id in self._ids:
+                node.op_id += "_"
+
+    def _op_of(self, raw: dict[str, Json], index: int) -> str:
+        op = raw.get("op")
+        if isinstance(op, str) and op in OPS:
+            return op
+        likely = "for_each" if "in" in raw else "sequence" if "children" in raw else "do"
+        if op is None:
+            self._problems.add(index, "", "The node has no op.", f"Add op: {likely}.")
+            return likely
+        self._problems.add(index, "op", f"There is no op {shorten(repr(op))}.", suggest(str(op), OPS))
+        return closest(str(op), OPS) or likely
+
+    def _fields(self, raw: dict[str, Json], op: str, index: int) -> dict[str, Any]:
+        keys = OPS[op].keys
+        fields: dict[str, Any] = {}
+        slipped: tuple[str, ...] = ()
+        for written, value in raw.items():
+            if written == "op":
+                continue
+            key = keys.get(written)
+            if key is None:
+                meant, hint = _mend_key(written, op)
+                self._problems.add(index, written, f"A {op} node has no key {shorten(written)!r}.", hint)
+                if meant is None or meant in raw:
+                    continue
+                slipped += (meant,)
+                written, key = meant, keys[meant]
+            # Models that must fill in every key write null for those that they do not want.
+            if value is not None:
+                try:
+                    fields[key.field or written] = key.read(value)
+                except Mistake as mistake:
+                    self._problems.add(index, written, mistake.message, mistake.hint)
+        for name in OPS[op].required:
+            if raw.get(name) is None and name not in slipped:
+                self._problems.add(index, "", f"A {op} node needs the key {name!r}.", keys[name].about)
+        return fields
+
+    def _note_id(self, node: Node) -> None:
+        if not node.op_id:
+            self._unnamed.append(node)
+        elif node.op_id in self._ids:
+            hint = "Give it an id of its own, or leave op_id out."
+            self._problems.add(node.index, "op_id", f"An earlier node has the id {node.op_id!r}.", hint)
+        else:
+            self._ids.add(node.op_id)
+
+    def _check_polling(self, call: Call, raw: dict[str, Json]) -> None:
+        if call.until is not None and raw.get("timeout") is None:
+            self._problems.add(call.index, "until", "It could call for ever.", "Add a timeout.")
+        if call.until is None and raw.get("every") is not None and raw.get("until") is None:
+            self._problems.add(call.index, "every", "It has no meaning without until.", "Add until, or remove it.")
+
+
+@lru_cache(maxsize=256)
+def _mend_key(written: str, op: str) -> tuple[str | None, str]:
+    """The key that was probably meant, and a hint."""
+    keys = OPS[op].keys
+    slip = USUAL_SLIPS.get(written)
+    if slip in keys:
+        return slip, f"Did you mean {slip!r}?"
+    if owners := [name for name, other in OPS.items() if written in other.keys]:
+        return None, f"It belongs on: {', '.join(owners)}."
+    meant = closest(written, keys)
+    if meant is None and op == "do":
+        return None, f"If it is an argument of the tool, put it under args. {suggest(written, keys)}"
+    return meant, suggest(written, keys)

@@ -1,0 +1,65 @@
+"""The errors that planrun raises. A step that fails is a result, never an exception."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class PlanrunError(Exception):
+    """The base of every error that planrun raises on purpose. Its text is written for a person."""
+
+
+class ConfigError(PlanrunError):
+    """The config, the MCP file, the workspace or a function cannot be used."""
+
+
+class JournalError(PlanrunError):
+    """The journal cannot be opened or written, has no such run, or has that run id already."""
+
+
+class Problem(Struct, frozen=True):
+    """One mistake in a plan."""
+
+    place: str
+    """A path such as `children[1].args.path`, a line and column, or `plan` for the whole."""
+    message: str
+    hint: str = ""
+    op_id: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.place} ({self.op_id})" if self.op_id else self.place
+        return f"{place}: {self.message} {self.hint}".rstrip()
+
+
+class PlanError(PlanrunError):
+    """The plan was refused, and nothing ran."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Mistake(Exception):
+    """Something wrong with a value, raised by code that does not know the value's place."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class Fault(NamedTuple):
+    """Something wrong at a place within a call's arguments."""
+
+    path: tuple[str | int, ...]
+    message: str
+    hint: str
+
+
+def refusal(place: str, message: str, hint: str = "") -> PlanError:
+    """For a mistake after which the rest of the plan cannot be read."""
+    return PlanError([Problem(place, message, hint)])

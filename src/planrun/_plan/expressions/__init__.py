@@ -1,0 +1,1 @@
+"""CEL: the names that an expression may use, and its value."""

@@ -1,0 +1,62 @@
+"""The CEL environment: the standard extensions, and planrun's four functions."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
+
+import msgspec
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
+
+from planrun._plan.nodes import Json
+
+_TYPE = cel.Type
+_SEQUENCES = [_TYPE.LIST, _TYPE.STRING]
+# The library does not match a DYN parameter when it evaluates, so each type is an overload of its own.
+_JSON_TYPES = [*_SEQUENCES, _TYPE.MAP, _TYPE.INT, _TYPE.UINT, _TYPE.DOUBLE, _TYPE.BOOL, _TYPE.NULL]
+
+
+def _sum(numbers: list[Json]) -> Json:
+    if any(type(number) not in (int, float) for number in numbers):
+        raise ValueError("sum takes a list of numbers")
+    return sum(numbers)
+
+
+def _json(value: Json) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()
+
+
+def _head(items: Json, size: int) -> Json:
+    return items[: max(size, 0)]
+
+
+def _tail(items: Json, size: int) -> Json:
+    return items[-size:] if size > 0 else items[:0]
+
+
+def _function(name: str, body: Callable[..., Json], returns: cel.Type, *choices: list[cel.Type]) -> cel.FunctionDecl:
+    """Declare both spellings, `head(x, 3)` and `x.head(3)`, for each choice of parameter types."""
+    forms = enumerate(product(product(*choices), (False, True)))
+    overloads = [cel.Overload(f"{name}_{number}", returns, types, member, body) for number, (types, member) in forms]
+    return cel.FunctionDecl(name, overloads)
+
+
+@lru_cache(maxsize=16)
+def environment(names: frozenset[str]) -> cel.Env:
+    return cel.NewEnv(
+        variables=dict.fromkeys(names, _TYPE.DYN),
+        extensions=[
+            ext_bindings.ExtBindings(),
+            ext_encoders.ExtEncoders(),
+            ext_lists.ExtLists(),
+            ext_math.ExtMath(),
+            ext_optional.ExtOptional(),
+            ext_strings.ExtStrings(),
+        ],
+        functions=[
+            _function("sum", _sum, _TYPE.DYN, [_TYPE.LIST]),
+            _function("json", _json, _TYPE.STRING, _JSON_TYPES),
+            _function("head", _head, _TYPE.DYN, _SEQUENCES, [_TYPE.INT]),
+            _function("tail", _tail, _TYPE.DYN, _SEQUENCES, [_TYPE.INT]),
+        ],
+    )

@@ -1,0 +1,193 @@
+"""The keys of each kind of node: how a value is read, and how the JSON Schema describes it."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from planrun._plan.errors import Mistake, PlanError
+from planrun._plan.nodes import CEL, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
+from planrun._plan.reading.json_text import read_json
+from planrun._plan.wording import kind_of, shorten
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_RESERVED = re.compile(
+    "input|true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return"
+    "|var|void|while"
+)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)"
+_DURATION = rf"(?:{_DURATION_PART} ?)+|\d+(?:\.\d+)?"
+_LONGEST_SECONDS = 10**9
+
+
+class Key(NamedTuple):
+    read: Callable[[Json], Json]
+    schema: dict[str, Any]
+    about: str
+    field: str = ""
+    """The node's attribute, where it is not called as the key is."""
+
+
+def _wrong(value: Json, wanted: str, hint: str = "") -> Mistake:
+    shown = kind_of(value) if isinstance(value, list | dict | bool) else shorten(repr(value))
+    return Mistake(f"It must be {wanted}, not {shown}.", hint)
+
+
+def _text(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    raise _wrong(value, "text", "" if isinstance(value, list | dict) else "Put it in quotes.")
+
+
+def _label(value: Json) -> str:
+    if label := _text(value).strip():
+        return label
+    raise Mistake("It is blank.", "Give it a value.")
+
+
+def _op_id(value: Json) -> str:
+    op_id = str(value) if type(value) is int else _text(value).strip()
+    if re.search(r"\[\d+\]$", op_id):
+        raise Mistake(f"{op_id!r} looks like an instance in a for_each.", "Leave out the brackets.")
+    return "" if op_id == "0" else op_id
+
+
+def _name(value: Json) -> str:
+    name = _text(value)
+    if not re.fullmatch(_NAME, name):
+        raise Mistake(f"Expressions cannot refer to {name!r}.", "Use ASCII letters, digits and _, with no digit first.")
+    if _RESERVED.fullmatch(name):
+        raise Mistake(f"{name!r} is a reserved word in expressions.", f"Use another name, such as '{name}_'.")
+    return name
+
+
+def _flag(value: Json) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise _wrong(value, "true or false")
+
+
+def _whole_number(least: int) -> Callable[[Json], int]:
+    def read(value: Json) -> int:
+        if type(value) in (int, float) and value >= least and value == int(value):
+            return int(value)
+        raise _wrong(value, f"a whole number from {least} up")
+
+    return read
+
+
+def _seconds(value: Json) -> float:
+    seconds = value
+    if isinstance(value, str) and len(value) < 100 and re.fullmatch(_DURATION, value):
+        parts = re.findall(_DURATION_PART, value) or [(value, "s")]
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    if type(seconds) in (int, float) and 0 < seconds <= _LONGEST_SECONDS:
+        return float(seconds)
+    raise _wrong(value, "a time above zero", 'Write seconds as a number, or text such as "90s" or "5m".')
+
+
+def _nodes(value: Json) -> Json:
+    if isinstance(value, list):
+        return value
+    raise _wrong(value, "a list of nodes")
+
+
+def _args(value: Json) -> Json:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = read_json(value)
+        except PlanError as error:
+            raise Mistake(f"Its text is not a JSON object: {error}") from None
+    if isinstance(value, dict):
+        return value
+    raise _wrong(value, "an object of arguments by name")
+
+
+def _expression(literal: type = object, wanted: str = "") -> Callable[[Json], Json]:
+    def read(value: Json) -> Json:
+        if isinstance(value, str):
+            return {CEL: value}
+        if isinstance(value, literal) or (isinstance(value, dict) and list(value) == [CEL]):
+            return value
+        raise _wrong(value, f"an expression or {wanted}")
+
+    return read
+
+
+def _expression_schema(literal: str) -> dict[str, Any]:
+    return {"anyOf": [{"type": ["string", literal]}, {"$ref": "#/$defs/cel"}]}
+
+
+_STRING = {"type": "string"}
+_BOOLEAN = {"type": "boolean"}
+_NAME_SCHEMA = {"type": "string", "pattern": f"^{_NAME}$"}
+_TIME = {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": f"^(?:{_DURATION})$"}
+_NODES = {"type": "array", "items": {"$ref": "#/$defs/node"}}
+_CONDITION = _expression(bool, "true or false")
+
+COMMON = {
+    "op_id": Key(_op_id, {"type": ["string", "integer"]}, "A unique id. Left out or 0, one is made."),
+    "description": Key(_text, _STRING, "What the node is for."),
+    "when": Key(_CONDITION, _expression_schema("boolean"), "CEL. If false, the node is skipped."),
+    "bind": Key(_name, _NAME_SCHEMA, "Names the result for the nodes that start after this one."),
+    "timeout": Key(_seconds, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
+    "lock": Key(_label, _STRING, "Nodes that share this name run one at a time."),
+}
+OPERATOR = {
+    "children": Key(_nodes, _NODES, "The nodes to run."),
+    "result": Key(_expression(), {}, "CEL over the children's names. Its value is the operator's data."),
+    "finally": Key(_nodes, _NODES, "Nodes that run afterwards, however the operator ended.", "cleanup"),
+}
+_FAN_OUT = {
+    "max_parallel": Key(_whole_number(1), {"type": "integer", "minimum": 1}, "How many run at once."),
+    "fail_fast": Key(_flag, _BOOLEAN, "Whether the first failure cancels the rest."),
+}
+_LOOP = {
+    "in": Key(_expression(list, "a list"), _expression_schema("array"), "The items: a list, or CEL.", "items"),
+    "as": Key(_name, _NAME_SCHEMA, "The name of the current item. The default is item.", "item_name"),
+}
+_CALL = {
+    "cap": Key(_label, _STRING, "The tool, as provider.tool."),
+    "args": Key(_args, {"type": "object"}, 'Its arguments. {"$cel": "..."} may stand for any value.'),
+    "idempotent": Key(_flag, _BOOLEAN, "True says that the call is safe to repeat."),
+    "retry": Key(_whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
+    "until": Key(_CONDITION, _expression_schema("boolean"), "CEL over result. Calls again until it holds."),
+    "every": Key(_seconds, _TIME, "The wait between the calls of until. The default is 1 s."),
+}
+
+
+class Op(NamedTuple):
+    node: type[Node]
+    keys: dict[str, Key]
+    required: tuple[str, ...]
+    about: str
+
+
+_ANY_OPERATOR = COMMON | OPERATOR
+OPS = {
+    "sequence": Op(Sequence, _ANY_OPERATOR, ("children",), "Runs its children in order, until one fails."),
+    "parallel": Op(Parallel, _ANY_OPERATOR | _FAN_OUT, ("children",), "Runs its children at once, and waits for all."),
+    "fallback": Op(Fallback, _ANY_OPERATOR, ("children",), "Runs its children in order, until one succeeds."),
+    "race": Op(Race, _ANY_OPERATOR, ("children",), "The first success wins. Every step must be safe to repeat."),
+    "for_each": Op(ForEach, _ANY_OPERATOR | _LOOP | _FAN_OUT, ("in", "children"), "Runs its children for each item."),
+    "do": Op(Call, COMMON | _CALL, ("cap",), "Calls one tool."),
+}
+
+USUAL_SLIPS = {
+    "arguments": "args",
+    "as": "bind",
+    "concurrency": "max_parallel",
+    "condition": "when",
+    "id": "op_id",
+    "if": "when",
+    "input": "args",
+    "items": "in",
+    "name": "op_id",
+    "nodes": "children",
+    "parameters": "args",
+    "params": "args",
+    "retries": "retry",
+    "steps": "children",
+    "tool": "cap",
+}
+"""What other plan formats call our keys. Spelling alone would not suggest these."""

@@ -1,0 +1,84 @@
+"""A plan's document, from whatever form it came in: plain JSON values, within the limits, shared with no one."""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+
+from planrun._plan.errors import PlanError, refusal
+from planrun._plan.nodes import Json
+from planrun._plan.problems import dotted
+from planrun._plan.reading.reply import read_reply
+from planrun._plan.reading.text import decode
+from planrun._plan.settings import Limits, how_to_raise
+from planrun._plan.wording import encodable
+
+
+def read_document(source: Mapping[str, Json] | str | bytes, limits: Limits) -> Json:
+    document: Json = source
+    if isinstance(source, str | bytes):
+        data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
+        if len(data) > limits.plan_bytes:
+            raise _too_large("plan", limits)
+        document = read_reply(decode(data), limits)
+    return _unwrap(plain_copy(document, "plan", limits), limits)
+
+
+def plain_copy(value: Json, place: str, limits: Limits) -> Json:
+    """Copy a value that must be JSON, refusing one that is not or that is too large with its aliases written out."""
+    _Measure(place, limits).size(value, depth=1)
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=dict))
+    except (ValueError, RecursionError) as error:
+        raise refusal(place, f"It cannot be written as JSON: {encodable(str(error))}.") from None
+
+
+def _unwrap(document: Json, limits: Limits) -> Json:
+    """Take the plan out of the Robonix planner's envelope."""
+    if not isinstance(document, dict) or "op" in document or "rtdl" not in document:
+        return document
+    plan = document["rtdl"]
+    if isinstance(plan, str):
+        plan = plain_copy(read_reply(plan, limits), "rtdl", limits)
+    if isinstance(plan, dict) and not plan.get("description") and document.get("rtdl_description"):
+        plan["description"] = document["rtdl_description"]
+    return plan
+
+
+def _too_large(place: str, limits: Limits, aside: str = "") -> PlanError:
+    return refusal(place, f"It is over the limit of {limits.plan_bytes:,} bytes{aside}.", how_to_raise("plan_bytes"))
+
+
+class _Measure:
+    """Finds the least size of a value as JSON. A part that is shared is visited once, and counted each time."""
+
+    def __init__(self, place: str, limits: Limits) -> None:
+        self._place = place
+        self._limits = limits
+        self._sizes: dict[int, int] = {}
+        self._path: list[str | int] = []
+
+    def size(self, value: Json, depth: int) -> int:
+        if not isinstance(value, dict | list | tuple | Mapping):
+            if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+                return 2
+            what = value if isinstance(value, float) else f"a {type(value).__name__}"
+            raise refusal(encodable(dotted(self._place, self._path)), f"JSON cannot hold {what}.")
+        if known := self._sizes.get(id(value)):
+            return known
+        if depth > self._limits.nesting:
+            message = f"It contains itself, or is nested more than {self._limits.depth} nodes deep."
+            raise refusal(self._place, message, how_to_raise("depth"))
+        total = 2
+        for key, item in enumerate(value) if isinstance(value, list | tuple) else value.items():
+            total += len(key) + 3 if isinstance(key, str) else 0
+            if type(item) is str:
+                total += len(item) + 2
+            else:
+                self._path.append(key)
+                total += self.size(item, depth + 1)
+                self._path.pop()
+        if total > self._limits.plan_bytes:
+            raise _too_large(self._place, self._limits, ", with its aliases and shared nodes written out")
+        self._sizes[id(value)] = total
+        return total

@@ -1,0 +1,113 @@
+r"""JSON with comments and trailing commas.
+
+pyjson5 does the parsing. A scan comes first, to find where a value ends in the prose around it, and to refuse what
+pyjson5 would change in silence: it reads "\d" as "d", and keeps only the last of two equal keys.
+"""
+
+import re
+from typing import NamedTuple
+
+import pyjson5
+
+from planrun._plan.errors import PlanError, refusal
+from planrun._plan.nodes import Json
+from planrun._plan.reading.text import position
+from planrun._plan.settings import Limits, how_to_raise
+
+BLANK = r"(?:\s|//[^\r\n]*+|/\*.*?\*/)*+"
+_BLANK = re.compile(BLANK, re.DOTALL)
+_TOKEN = re.compile(
+    r"""[^"'/{}\[\]\w$]*+(?:
+        (?P<open>[{\[]) | (?P<close>[}\]])
+      | (?P<word>"(?:[^"\\]++|\\.)*+" | '(?:[^'\\]++|\\.)*+' | [\w$]++) (?P<colon>\s*+:)?
+      | (?P<comment>//[^\r\n]*+ | /\*.*?\*/) | (?P<unclosed>["'] | /\*) | /
+    )""",
+    re.DOTALL | re.VERBOSE,
+)
+_SOUND_STRING = re.compile(r"""(?:[^\\\r\n]++|\\["'\\/bfnrt\r\n]\n?|\\u[0-9a-fA-F]{4})*+""")
+_NEEDS_A_LOOK = re.compile(r"[\\\r\n]")
+
+
+class Extent(NamedTuple):
+    end: int
+    keys: set[str]
+    """The keys of the outermost object."""
+    fault: PlanError | None
+    """The first thing that would be misread. It matters only if the text turns out to be wanted."""
+
+
+def truncated(place: str) -> PlanError:
+    return refusal(place, "The text is truncated: what opens here is never closed.", "Write it out in full.")
+
+
+def skip_blank(text: str, start: int = 0) -> int:
+    blank = _BLANK.match(text, start)
+    return blank.end() if blank else start
+
+
+def scan(text: str, start: int, limits: Limits) -> Extent:
+    """Find the end of the object or array that opens at `start`."""
+    opened: list[tuple[int, set[str]]] = []
+    fault = None
+    at = start
+    while token := _TOKEN.match(text, at):
+        at = token.end()
+        kind = token.lastgroup
+        if kind == "open":
+            opened.append((at - 1, set()))
+            if len(opened) > limits.nesting:
+                message = f"It is nested more than {limits.depth} nodes deep."
+                raise refusal(position(text, at - 1), message, how_to_raise("depth"))
+        elif kind == "close":
+            keys = opened.pop()[1]
+            if not opened:
+                return Extent(at, keys, fault)
+        elif kind == "colon":
+            key, keys = token["word"].strip("\"'"), opened[-1][1]
+            if key in keys and not fault:
+                fault = refusal(position(text, token.start("word")), f"The key {key!r} is given twice.", "Keep one.")
+            keys.add(key)
+        elif kind == "unclosed":
+            opened.append((token.start(kind), set()))
+            break
+        if (kind == "word" or kind == "colon") and not fault and _NEEDS_A_LOOK.search(token["word"]):
+            fault = _string_fault(text, *token.span("word"))
+    return Extent(len(text), opened[0][1], fault or truncated(position(text, opened[-1][0])))
+
+
+def _string_fault(text: str, start: int, end: int) -> PlanError | None:
+    sound = _SOUND_STRING.match(text, start, end)
+    if sound is None or (at := sound.end()) == end:
+        return None
+    if text[at] == "\\":
+        return refusal(position(text, at), f"JSON has no escape {text[at : at + 2]}.", "Write a backslash as \\\\.")
+    hint = "Close its quotes, or write the line break as \\n."
+    return refusal(position(text, start), "This string runs past the end of its line.", hint)
+
+
+def parse(text: str, start: int, extent: Extent) -> Json:
+    if extent.fault:
+        raise extent.fault
+    try:
+        return pyjson5.decode(text[start : extent.end], maxdepth=-1)
+    except pyjson5.Json5DecoderException as error:
+        said = str(error.message)
+        near = re.search(r"near (\d+)", said)
+        at = start + max(int(near[1]) - 1, 0) if near else start
+        wanted = re.match(r"Expected b'(comma|colon)'", said)
+        hint = f"Is a {wanted[1]} missing, or a quote not escaped?" if wanted else ""
+        raise refusal(position(text, at), f"This is not valid JSON: {text[at : at + 20]!r}.", hint) from None
+
+
+def read_json(text: str) -> Json:
+    """Read a text that is one JSON object, and nothing else."""
+    start = skip_blank(text)
+    if not text.startswith("{", start):
+        raise refusal(position(text, start), "A JSON object must begin here, with {.")
+    extent = scan(text, start, Limits())
+    value = parse(text, start, extent)
+    if (rest := skip_blank(text, extent.end)) < len(text):
+        raise refusal(
+            position(text, rest), "There is more text after the closing }.", "Check that the brackets pair up."
+        )
+    return value

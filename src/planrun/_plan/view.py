@@ -1,0 +1,172 @@
+"""Where a run stands, worked out from its plan and its events."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+from planrun._plan.events import Event
+from planrun._plan.nodes import Call, ForEach, Json, Node, walk
+from planrun._plan.results import UNFINISHED, Result, State, is_failure
+
+_RECENT = 200
+
+
+class Row:
+    """One instance of a node. In a loop, `turn` has the number of the item for each enclosing `for_each`."""
+
+    def __init__(self, node: Node, turn: tuple[int, ...], parent: "Row | None") -> None:
+        self.node = node
+        self.turn = turn
+        self.parent = parent
+        self.op_id = node.op_id + "".join(f"[{number}]" for number in turn)
+        self.state: State = "pending"
+        self.attempt = 1
+        self.started: float | None = None
+        self.ended: float | None = None
+        self.args: Json = None
+        self.fraction: float | None = None
+        self.message: str | None = None
+        self.result: Result | None = None
+        self.turns = 0
+        self.children: dict[tuple[int, tuple[int, ...]], Row] = {}
+        self.child_states: Counter[State] = Counter()
+        """Of the children that have been reached."""
+
+    @property
+    def child_count(self) -> int:
+        node = self.node
+        if isinstance(node, Call):
+            return 0
+        return len(node.children) * (self.turns if isinstance(node, ForEach) else 1) + len(node.cleanup)
+
+    def child(self, node: Node, turn: tuple[int, ...]) -> "Row":
+        key = (node.index, turn)
+        if key not in self.children:
+            self.children[key] = Row(node, turn, self)
+        return self.children[key]
+
+    def all_children(self) -> Iterator["Row"]:
+        """In plan order, with those that have not been reached."""
+        node = self.node
+        if isinstance(node, Call):
+            return
+        turns = ((*self.turn, number) for number in range(self.turns)) if isinstance(node, ForEach) else [self.turn]
+        for turn in turns:
+            yield from (self.child(child, turn) for child in node.children)
+        yield from (self.child(child, self.turn) for child in node.cleanup)
+
+    def ancestors(self) -> Iterator["Row"]:
+        row = self.parent
+        while row:
+            yield row
+            row = row.parent
+
+
+class RunView:
+    def __init__(self, run_id: str, plan: Node) -> None:
+        self.run_id = run_id
+        self.nodes = list(walk(plan))
+        self.root = Row(plan, (), None)
+        self._parents = {
+            child.index: (node, in_loop and isinstance(node, ForEach))
+            for node in self.nodes
+            if not isinstance(node, Call)
+            for children, in_loop in ((node.children, True), (node.cleanup, False))
+            for child in children
+        }
+        self._rows = {(0, plan.op_id): self.root}
+        self._latest: dict[int, Row] = {}
+        self.started = 0.0
+        self.last_heard = 0.0
+        self.end: Event | None = None
+        self.cancel_reason: str | None = None
+        self.stop_points: dict[str, str] = {}
+        self.step_states: Counter[State] = Counter()
+        self.active: dict[Row, None] = {}
+        self.troubled: dict[Row, None] = {}
+        """Rows that failed, timed out or were cancelled, in the order that they did."""
+        self.recent: deque[Row] = deque(maxlen=_RECENT)
+
+    def apply(self, event: Event) -> Row | None:
+        """Take in the next event. Returns the row that it is about, if any."""
+        self.last_heard = event.time
+        if event.event == "plan_started":
+            self.started = event.time
+        elif event.event == "plan_complete":
+            self.end = event
+        elif event.event == "control":
+            self._apply_control(event)
+        elif event.node is not None and event.op_id is not None:
+            row = self._latest[event.node] = self._row(self.nodes[event.node], event.op_id)
+            if event.state is None:
+                row.fraction, row.message = event.fraction, event.message
+            else:
+                self._change_state(row, event.state, event)
+            return row
+        return None
+
+    def rows(self) -> Iterator[Row]:
+        """Those that have been reached."""
+        return iter(self._rows.values())
+
+    def _apply_control(self, event: Event) -> None:
+        if event.action == "cancel":
+            self.cancel_reason = event.message
+        elif event.action == "stop_at" and event.op_id and event.when:
+            self.stop_points[event.op_id] = event.when
+
+    def _row(self, node: Node, op_id: str) -> Row:
+        if row := self._rows.get((node.index, op_id)):
+            return row
+        turn = op_id.removeprefix(node.op_id)
+        parent, in_loop = self._parents[node.index]
+        above = self._row(parent, parent.op_id + (turn[: turn.rindex("[")] if in_loop else turn))
+        numbers = tuple(map(int, turn[1:-1].split("]["))) if turn else ()
+        row = self._rows[node.index, op_id] = above.child(node, numbers)
+        return row
+
+    def _change_state(self, row: Row, state: State, event: Event) -> None:
+        tallies = [row.parent.child_states] if row.parent else []
+        for tally in [*tallies, self.step_states] if isinstance(row.node, Call) else tallies:
+            tally[row.state] -= row.state != "pending"
+            tally[state] += 1
+        row.state, row.attempt, row.result = state, event.attempt or 1, event.result
+        row.started = row.started or event.time
+        row.args = row.args if event.args is None else event.args
+        row.turns = row.turns if event.items is None else len(event.items)
+        self.troubled.pop(row, None)
+        if state in UNFINISHED:
+            row.ended = None
+            self.active[row] = None
+            return
+        row.ended, row.fraction, row.message = event.time, None, None
+        self.active.pop(row, None)
+        self.recent.append(row)
+        if event.result and is_failure(event.result):
+            self.troubled[row] = None
+
+    def state_of(self, node: Node) -> State:
+        """For a node in a loop, the state of the instance that was heard of last."""
+        row = self._latest.get(node.index)
+        return row.state if row else "pending"
+
+    def summary(self) -> dict[str, Any]:
+        """One plan of the list that Robonix's `list_active_plans` gives."""
+        return {
+            "plan_id": self.run_id,
+            "description": self.root.node.description,
+            "op_count": len(self.nodes),
+            "cancelled": self.cancel_reason is not None,
+            "stop_points": len(self.stop_points),
+            "ops": [
+                {
+                    "op_id": node.op_id,
+                    "kind": node.op,
+                    "description": node.description,
+                    "provider_id": node.provider if isinstance(node, Call) else "",
+                    "contract_id": node.tool if isinstance(node, Call) else "",
+                    "state": self.state_of(node),
+                }
+                for node in self.nodes
+            ],
+        }

@@ -1,0 +1,61 @@
+"""Phrases for messages that people and models read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_CHOICES = 12
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def listing(choices: Iterable[str]) -> str:
+    names = sorted(choices)
+    more = len(names) - _MOST_CHOICES
+    return ", ".join(names[:_MOST_CHOICES]) + (f" and {more} more" if more > 0 else "")
+
+
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """The nearest choice as a question, or else all of them."""
+    names = list(choices)
+    if match := closest(word, names):
+        return f"Did you mean {match!r}?"
+    return f"Choose from: {listing(names)}." if names else otherwise
+
+
+def shorten(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def ending(text: str, lines: int = 10, most: int = 2000) -> str:
+    """The last lines of a program's output, which usually say why it failed."""
+    return "\n".join(text.rstrip()[-most:].splitlines()[-lines:]).strip()
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, which file names and exceptions can hold but JSON and SQLite cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def kind_of(value: object) -> str:
+    """A JSON value's type, with its article."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return "a boolean"
+        case int() | float():
+            return "a number"
+        case str():
+            return "text"
+        case list():
+            return "a list"
+        case _:
+            return "an object"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,108 @@
+"""One child process, which leads a process group of its own."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias, cast
+
+from planrun._plan.stop import Stop
+
+Sink: TypeAlias = Callable[[bytes], None]
+
+_CHECK_SECONDS = 0.01
+_KILL_SECONDS = 2
+# A process that the child left behind may hold its pipes open for ever.
+_DRAIN_SECONDS = 0.2
+
+
+class Child(asyncio.SubprocessProtocol):
+    def __init__(self, stdout: Sink, stderr: Sink, grace: float, on_gone: Callable[[int], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self._sinks = {1: stdout, 2: stderr}
+        self._grace = grace
+        self._on_gone = on_gone
+        self.exited: asyncio.Future[int] = loop.create_future()
+        """Its exit code, or minus the signal that killed it. Wait on it with `asyncio.wait`, which never cancels it."""
+        self.closed: dict[int, asyncio.Future[None]] = {1: loop.create_future(), 2: loop.create_future()}
+        """For stdout and stderr, by file descriptor."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast("asyncio.WriteTransport | None", self._transport.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._sinks[fd](data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd in self.closed:
+            self.closed[fd].set_result(None)
+
+    def process_exited(self) -> None:
+        self.exited.set_result(self._transport.get_returncode() or 0)
+
+    def write(self, data: bytes) -> bool:
+        """False if its stdin is known to be closed, so that it cannot have read the data."""
+        if self._stdin is None or self._stdin.is_closing():
+            return False
+        self._stdin.write(data)
+        return not self._stdin.is_closing()
+
+    def close_stdin(self) -> None:
+        if self._stdin is not None:
+            self._stdin.close()
+
+    async def drain(self) -> None:
+        """Read what it wrote before it exited."""
+        if not all(pipe.done() for pipe in self.closed.values()):
+            await asyncio.wait(self.closed.values(), timeout=_DRAIN_SECONDS)
+
+    async def end(self, hurry: Stop) -> bool:
+        """Stop whatever is left of its group: SIGTERM, then SIGKILL. True if the group is gone."""
+        group = self._transport.get_pid()
+        try:
+            gone = await self._signal(group, signal.SIGTERM, self._grace, hurry)
+            gone = gone or await self._signal(group, signal.SIGKILL, _KILL_SECONDS, Stop())
+            await self.drain()
+        finally:
+            if self._stdin is not None and self._stdin.get_write_buffer_size():
+                self._stdin.abort()
+            self._transport.close()
+        if gone:
+            self._on_gone(group)
+        return gone
+
+    async def _signal(self, group: int, number: signal.Signals, seconds: float, hurry: Stop) -> bool:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        pause = _CHECK_SECONDS
+        while not self.exited.done() or _has_members(group):
+            if hurry.cause or loop.time() >= deadline:
+                return False
+            await asyncio.sleep(min(pause, deadline - loop.time()))
+            pause = min(pause * 2, 10 * _CHECK_SECONDS)
+        return True
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        return True
+    # A dead process counts for killpg until it is reaped, and in a container perhaps nothing reaps orphans.
+    proc = Path("/proc")
+    if not (proc / "self/stat").exists():
+        return True
+    for entry in proc.iterdir():
+        with suppress(OSError):
+            if entry.name.isdigit() and os.getpgid(int(entry.name)) == group:
+                state = (entry / "stat").read_bytes().rpartition(b") ")[2][:1]
+                if state != b"Z":
+                    return True
+    return False

@@ -1,0 +1,124 @@
+"""The one process runner."""
+
+import asyncio
+import errno
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from planrun._plan.results import Result, failed
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import encodable
+from planrun._process.child import Child, Sink
+from planrun._process.watchdog import Watchdog
+
+_MOST_AT_ONCE = 1024
+_FILES_FOR_EACH = 8
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+
+
+class Ended(NamedTuple):
+    how: Literal["exited", "stopped", "overflowed"]
+    code: int | None
+    """None if it would not die."""
+    stdout: str
+    stderr: str
+    gone: bool
+    """Whether its whole process group has ended."""
+
+
+class NotStarted(Exception):
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class Processes:
+    """Starts children in process groups of their own, so that a terminal's Ctrl-C reaches planrun alone."""
+
+    def __init__(self, grace: float) -> None:
+        self._grace = grace
+        self._watchdog: Watchdog | None = None
+        # A wide fan-out waits its turn, and does not fail for want of file descriptors.
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        at_once = _MOST_AT_ONCE if open_files < 0 else open_files // _FILES_FOR_EACH
+        self._slots = asyncio.Semaphore(max(1, min(at_once, _MOST_AT_ONCE)))
+
+    async def start(self, command: Command, stdout: Sink, stderr: Sink, *, stdin: bool = False) -> Child:
+        """Start a child, which the caller must `end`. Raises NotStarted."""
+        try:
+            watchdog = self._watchdog = self._watchdog or Watchdog()
+            transport, child = await asyncio.get_running_loop().subprocess_exec(
+                lambda: Child(stdout, stderr, self._grace, watchdog.forget),
+                *command.argv,
+                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                cwd=command.cwd,
+                env={**command.env, watchdog.mark: "1"},
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise NotStarted(_start_failure(command, error)) from None
+        watchdog.watch(transport.get_pid())
+        return child
+
+    async def run(self, command: Command, stop: Stop, most_bytes: int) -> Ended:
+        """Run a command to its end, or until `stop`, and leave nothing of its group. Raises NotStarted."""
+        if not await stop.acquire(self._slots):
+            raise NotStarted(stop.result("none"))
+        try:
+            with Stop(stop) as enough:
+                stdout, stderr = bytearray(), bytearray()
+
+                def keep(output: bytearray, data: bytes) -> None:
+                    if len(stdout) + len(stderr) <= most_bytes:
+                        output += data
+                    if len(stdout) + len(stderr) > most_bytes:
+                        enough.request()
+
+                child = await self.start(command, lambda data: keep(stdout, data), lambda data: keep(stderr, data))
+                try:
+                    with Interrupt(enough):
+                        await asyncio.wait([child.exited])
+                        await child.drain()
+                finally:
+                    exited = child.exited.done()
+                    gone = await child.end(stop.hurry)
+        finally:
+            self._slots.release()
+        return Ended(
+            "overflowed" if len(stdout) + len(stderr) > most_bytes else "exited" if exited else "stopped",
+            child.exited.result() if child.exited.done() else None,
+            stdout.decode(errors="replace"),
+            stderr.decode(errors="replace"),
+            gone,
+        )
+
+    async def aclose(self) -> None:
+        if self._watchdog:
+            await self._watchdog.aclose()
+
+
+def describe_exit(code: int) -> str:
+    return f"exited with code {code}" if code >= 0 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _start_failure(command: Command, error: OSError | ValueError) -> Result:
+    program = command.argv[0]
+    if isinstance(error, ValueError):
+        return failed("BAD_ARGUMENTS", f"{program!r} cannot be started: {error}.", "Correct its argv or env.", "none")
+    message = encodable(f"{program!r} cannot be started: {error.strerror}.")
+    if error.errno == errno.E2BIG:
+        return failed("BAD_ARGUMENTS", message, "Put long text in a file, and pass the file's name.", "none")
+    if error.filename is not None and os.fspath(error.filename) == str(command.cwd):
+        return failed("DISPATCH_FAILED", message, encodable(f"Its directory {command.cwd} cannot be entered."), "none")
+    if error.errno in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR):
+        return failed("NOT_EXECUTABLE", message, "Install it and put it on PATH, or give its full path.", "none")
+    return failed("DISPATCH_FAILED", message, "This machine may be short of memory, processes or open files.", "none")

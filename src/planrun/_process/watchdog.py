@@ -1,0 +1,74 @@
+"""Kills planrun's children when planrun is gone, however it went.
+
+The watchdog is a small shell that reads process group ids from a pipe. Only planrun holds the other end, so the pipe
+closes exactly when planrun ends. Children also carry a mark in their environment. Where there is a /proc, that finds
+those that left their group, and one that was started an instant before planrun was killed.
+"""
+
+import asyncio
+import os
+import secrets
+import subprocess
+from contextlib import suppress
+
+_SCRIPT = r"""
+trap '' HUP INT TERM
+groups=' '
+while read -r change id; do
+    case $change in
+        +) groups="$groups$id " ;;
+        -) groups="${groups%% $id *} ${groups#* $id }" ;;
+    esac
+done
+signal() {
+    found=
+    for id in $groups; do kill -s "$1" -- "-$id" && found=1; done
+    for file in $(grep -ls -e "$mark" /proc/[0-9]*/environ); do
+        id=${file#/proc/}
+        kill -s "$1" "${id%/environ}" && found=1
+    done
+    [ "$found" ]
+}
+mark=$1
+# Without the word "closed" planrun was killed, and a child that it was just starting may not show its mark yet.
+signal TERM || [ "$change" != closed ] || exit 0
+for _ in 1 2 3 4 5 6 7 8 9 10; do
+    sleep 0.1
+    signal 0 || exit 0
+done
+signal KILL
+"""
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        # The name is unique, not the value, so that a planrun started by planrun passes both marks on.
+        self.mark = f"PLANRUN_CHILD_{secrets.token_hex(8).upper()}"
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, "watchdog", self.mark],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath},
+            cwd="/",
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def watch(self, group: int) -> None:
+        self._tell(f"+ {group}\n")
+
+    def forget(self, group: int) -> None:
+        self._tell(f"- {group}\n")
+
+    async def aclose(self) -> None:
+        """Returns once whatever is left has been killed."""
+        self._tell("closed")
+        assert self._shell.stdin is not None
+        self._shell.stdin.close()
+        await asyncio.to_thread(self._shell.wait)
+
+    def _tell(self, line: str) -> None:
+        assert self._shell.stdin is not None
+        with suppress(BrokenPipeError):
+            self._shell.stdin.write(line.encode())

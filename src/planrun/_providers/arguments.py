@@ -1,0 +1,149 @@
+"""Checks a call's arguments against the tool's schema."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import jsonschema_rs
+
+from planrun._plan.errors import Fault
+from planrun._plan.expressions.templates import Path
+from planrun._plan.nodes import Json
+from planrun._plan.results import parse_container
+from planrun._plan.wording import closest, kind_of, listing, shorten, suggest
+
+_ABOUT_SHAPE = {"additionalProperties", "maxItems", "maxProperties", "minItems", "minProperties", "required", "type"}
+_CONDITIONAL = {"then", "else"}
+
+
+class Signature:
+    def __init__(self, cap: str, schema: dict[str, Any]) -> None:
+        self._cap = cap
+        parts = list(_object_parts(schema))
+        self.properties: dict[str, Json] = {}
+        for part in reversed(parts):
+            self.properties |= _object(part.get("properties"))
+        self._patterns = [pattern for part in parts for pattern in _object(part.get("patternProperties"))]
+        extras = [
+            part[key] for part in parts for key in ("additionalProperties", "unevaluatedProperties") if key in part
+        ]
+        self._closed = all(extra is False for extra in extras) and bool(extras or self.properties)
+        self._validator = _compile(schema)
+        required = schema.get("required")
+        self.required: list[str] = required if isinstance(required, list) else []
+
+    def read(self, args: dict[str, Json], computed: Sequence[Path] = ()) -> tuple[dict[str, Json], list[Fault]]:
+        """The arguments as they are to be sent, and what is wrong with them. Values at `computed` are not known yet."""
+        known = not self._closed or args.keys() <= self.properties.keys()
+        if known and self._validator.is_valid(args):
+            return args, []
+        args = self._parse_json_strings(args)
+        unknown = [] if known else [name for name in args if name not in self.properties and not self._matches(name)]
+        meant = {closest(name, self.properties.keys() - args.keys()) for name in unknown}
+        faults = [self._unknown(name) for name in unknown]
+        for error in self._validator.iter_errors({name: args[name] for name in args if name not in unknown}):
+            # A misspelt name has been reported once, with its likely spelling.
+            explained = not error.instance_path and getattr(error.kind, "property", "") in meant
+            if not explained and not _rests_on(error, computed):
+                faults.append(self._describe(error))
+        return args, faults
+
+    def _matches(self, name: str) -> bool:
+        try:
+            return any(re.search(pattern, name) for pattern in self._patterns)
+        except re.error:
+            return True
+
+    def _parse_json_strings(self, args: dict[str, Json]) -> dict[str, Json]:
+        """Models often write an object or an array as a JSON string. Parse it if the schema refuses a string."""
+        for name in self._refused(args):
+            if isinstance(args[name], str) and (value := parse_container(args[name])) is not None:
+                parsed = args | {name: value}
+                if "type" not in self._refused(parsed).get(name, ()):
+                    args = parsed
+        return args
+
+    def _refused(self, args: dict[str, Json]) -> dict[str, set[str]]:
+        """For each argument that is wrong as a whole, the keywords that it breaks."""
+        keywords: dict[str, set[str]] = {}
+        for error in self._validator.iter_errors(args):
+            if len(error.instance_path) == 1:
+                keywords.setdefault(str(error.instance_path[0]), set()).add(error.kind.name)
+        return keywords
+
+    def _unknown(self, name: str) -> Fault:
+        return Fault(
+            (name,), f"{self._cap} has no argument {name!r}.", suggest(name, self.properties, "It takes none.")
+        )
+
+    def _describe(self, error: jsonschema_rs.ValidationError) -> Fault:
+        path, keyword, value = tuple(error.instance_path), error.kind.name, error.instance
+        details = error.kind.as_dict()
+        hint = f"See its schema with: planrun tools {self._cap}"
+        if keyword == "required" and not path:
+            name = details["property"]
+            about = _object(self.properties.get(name)).get("description")
+            return Fault(
+                (),
+                f"{self._cap} needs the argument {name!r}.",
+                f"Add it: {shorten(str(about))}" if about else "Add it.",
+            )
+        if keyword == "type":
+            wanted = details["types"]
+            if "string" in wanted and isinstance(value, int | float):
+                hint = "Put it in quotes, or in an expression use string(...)."
+            elif isinstance(value, str) and {"integer", "number", "boolean"} & set(wanted):
+                hint = "Leave out the quotes, or in an expression use int(...) or double(...)."
+            return Fault(path, f"{self._cap} wants {' or '.join(wanted)} here, not {kind_of(value)}.", hint)
+        if keyword == "enum":
+            choices = [str(option) for option in details["options"]]
+            near = closest(str(value), choices)
+            hint = f"Did you mean {near!r}?" if near else f"Choose from: {listing(choices)}."
+            return Fault(path, f"{self._cap} does not accept {shorten(repr(value))} here.", hint)
+        return Fault(path, f"{self._cap} refuses this: {shorten(error.message, 300)}.", hint)
+
+
+def _object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def _compile(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    """A schema that is broken, say by a dangling $ref, is checked as far as it can be. The server has the last word."""
+    properties = _object(schema.get("properties"))
+    sound = {name: part for name, part in properties.items() if isinstance(part, dict) and "$ref" not in str(part)}
+    required = {"required": schema.get("required", [])}
+    for usable in (schema, {"properties": sound, **required}, required):
+        with suppress(ValueError, jsonschema_rs.ReferencingError):
+            return jsonschema_rs.validator_for(usable, validate_formats=False, offline=True)
+    return jsonschema_rs.validator_for({})
+
+
+def _object_parts(root: dict[str, Any]) -> Iterator[dict[str, Json]]:
+    """The schema, and those that it applies to the same object."""
+    waiting: list[Json] = [root]
+    seen: set[int] = set()
+    while waiting:
+        part = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        yield part
+        waiting += [part.get("then"), part.get("else"), *_object(part.get("dependentSchemas")).values()]
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            waiting += part[keyword] if isinstance(part.get(keyword), list) else []
+        if isinstance(reference := part.get("$ref"), str) and reference.startswith("#/"):
+            target = root
+            for name in reference[2:].split("/"):
+                target = _object(target.get(name))
+            waiting.append(target)
+
+
+def _rests_on(error: jsonschema_rs.ValidationError, computed: Sequence[Path]) -> bool:
+    """Whether a value that is not known yet could make the error go away."""
+    if computed and _CONDITIONAL.intersection(error.evaluation_path):
+        return True
+    at = tuple(error.instance_path)
+    return any(
+        at[: len(path)] == path or (path[: len(at)] == at and error.kind.name not in _ABOUT_SHAPE) for path in computed
+    )

@@ -1,0 +1,1 @@
+"""The tools of the provider `executor`: files and commands, inside the workspace."""

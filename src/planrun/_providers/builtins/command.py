@@ -1,0 +1,40 @@
+"""The builtin `run_command`."""
+
+import os
+import shutil
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from planrun._plan.nodes import Json
+from planrun._plan.results import Result, failed, too_large
+from planrun._plan.stop import Stop
+from planrun._plan.wording import ending, shorten
+from planrun._process.runner import Command, Ended, NotStarted, Processes, describe_exit
+
+
+async def run_command(args: dict[str, Json], cwd: Path, processes: Processes, stop: Stop, most_bytes: int) -> Result:
+    argv = args.get("argv") or [shutil.which("bash") or "/bin/sh", "-c", args["command"]]
+    env = os.environ | {"PWD": str(cwd)} | args.get("env", {})
+    try:
+        ended = await processes.run(Command(argv, cwd, env), stop, most_bytes)
+    except NotStarted as not_started:
+        return not_started.result
+    if ended.how == "overflowed":
+        return too_large(most_bytes, "stopped" if ended.gone else "unknown")
+    verdict = _verdict(ended, shorten(args.get("command") or argv[0], 60), stop)
+    return replace(verdict, text=ended.stdout, data={"exit_code": ended.code, "stderr": ended.stderr})
+
+
+def _verdict(ended: Ended, shown: str, stop: Stop) -> Result:
+    if ended.how == "stopped" or ended.code is None:
+        return stop.result("stopped" if ended.gone else "unknown")
+    if ended.code == 0:
+        return Result("succeeded", "finished")
+    said = ending(ended.stderr) or ending(ended.stdout)
+    message = f"{shown!r} {describe_exit(ended.code)}" + (f":\n{said}" if said else ".")
+    if ended.code < 0:
+        hint = "It crashed, ran out of memory or was killed from outside. Check what it left behind."
+        return failed("SIGNAL_KILLED", message, hint, "stopped" if ended.gone else "unknown")
+    hint = "The shell could not find a program. Check its name and PATH." if ended.code == 127 else ""
+    return failed("NONZERO_EXIT", message, hint or "Correct what it complains of.", "finished")

@@ -1,0 +1,216 @@
+"""Jobs: a call that starts work, a status tool that is polled, and a cancel tool.
+
+One rule governs this file: a job that may be running is never left without a cancel.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from planrun._plan.nodes import Json
+from planrun._plan.results import Failure, Result, failed, with_output
+from planrun._plan.settings import Timing
+from planrun._plan.stop import Stop
+from planrun._plan.wording import shorten
+from planrun._providers.provider import Attempt, Progress, Provider, Tool
+
+_FIRST_POLL = 0.05
+_SLOWEST_POLL = 2.0
+_SLOWEST_POLL_AFTER_CANCEL = 0.25
+_SLOWING = 1.4
+_LAST_CANCEL_SECONDS = 0.25
+_LIVE = ("PENDING", "RUNNING", "PAUSED")
+_ENDED = ("SUCCEEDED", "FAILED", "TIMEOUT", "CANCELED", "CANCELLED")
+
+
+class JobTools(Struct, frozen=True, forbid_unknown_fields=True):
+    status: str
+    cancel: str
+
+
+def with_jobs(tools: Mapping[str, Tool], configured: Mapping[str, JobTools]) -> dict[str, Tool]:
+    """Mark each tool that has a status or a cancel tool. One that lacks the other is found by `half_declared`."""
+    marked = dict(tools)
+    for name, tool in tools.items():
+        if named := configured.get(tool.cap):
+            marked[name] = replace(tool, job=(named.status, named.cancel))
+        elif name.rpartition("/")[2] not in ("status", "cancel"):
+            job = (f"{name}/status", f"{name}/cancel")
+            if not tools.keys().isdisjoint(job):
+                marked[name] = replace(tool, job=job)
+    return marked
+
+
+def half_declared(tool: Tool, tools: Mapping[str, Tool]) -> Failure | None:
+    for name in tool.job or ():
+        if name not in tools:
+            message = f"{tool.cap} is half a job: its provider has no tool {name!r}."
+            hint = "A job needs both a status and a cancel tool. Add it, or name it under [jobs] in planrun.toml."
+            return Failure("NOT_EXECUTABLE", message, hint)
+    return None
+
+
+class Jobs:
+    """Runs jobs. Those without a `run_id` cannot be told apart, so each capability runs one of them at a time."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+        self._turns: dict[str, asyncio.Lock] = {}
+        self._gives_ids: dict[str, bool] = {}
+
+    async def run(self, provider: Provider, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+        tools = await provider.tools()
+        if failure := half_declared(tool, tools):
+            return Result("failed", "none", failure)
+        assert tool.job is not None
+        status, cancel = (tools[name] for name in tool.job)
+        self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
+        turn = None if self._gives_ids[tool.cap] else self._turns.setdefault(tool.cap, asyncio.Lock())
+        if turn and not await attempt.stop.acquire(turn):
+            return attempt.stop.result("none")
+        if turn and self._gives_ids[tool.cap]:
+            turn.release()
+            turn = None
+        job = _Job(provider, status, cancel, attempt, self._timing)
+        attempt.stop.listen(job.note_stop)
+        try:
+            if ended := await job.start(tool, args):
+                return ended
+            self._gives_ids[tool.cap] = job.run_id is not None
+            if turn and job.run_id is not None:
+                turn.release()
+                turn = None
+            return await job.follow()
+        finally:
+            attempt.stop.forget(job.note_stop)
+            if turn:
+                turn.release()
+
+
+class _Status(NamedTuple):
+    state: str | None
+    """None if the poll failed, or its reply cannot be read."""
+    reply: Result
+
+
+class _Job:
+    def __init__(self, provider: Provider, status: Tool, cancel: Tool, attempt: Attempt, timing: Timing) -> None:
+        self._provider = provider
+        self._status_tool = status
+        self._cancel_tool = cancel
+        self._attempt = attempt
+        self._timing = timing
+        self._loop = asyncio.get_running_loop()
+        self.run_id: str | None = None
+        self._stopped_at: float | None = None
+
+    def note_stop(self, _: Result) -> None:
+        self._stopped_at = self._loop.time()
+
+    async def start(self, tool: Tool, args: dict[str, Json]) -> Result | None:
+        """None if the job is under way."""
+        # A stop waits for the answer, since only that has the run_id to cancel.
+        reply = await self._provider.call(tool, args, self._attempt._replace(grace=self._timing.job_stop))
+        if reply.effect == "unknown":
+            await self._last_cancel()
+        if not reply.ok:
+            return reply
+        answer = reply.data if isinstance(reply.data, dict) else {}
+        if answer.get("accepted") is False:
+            message = f"{tool.cap} did not accept the job: {shorten(reply.text, 300)}"
+            return with_output(failed("TOOL_ERROR", message, "Correct what it objects to.", "finished"), reply)
+        if isinstance(run_id := answer.get("run_id"), str) and run_id:
+            self.run_id = run_id
+        self._attempt.report(Progress(job=self.run_id or ""))
+        return None
+
+    async def follow(self) -> Result:
+        stop = self._attempt.stop
+        pause = self._timing.job_poll or (_FIRST_POLL if self.run_id else _SLOWEST_POLL)
+        heard = self._loop.time()
+        while True:
+            await stop.sleep(pause)
+            status = await self._poll(stop)
+            if status.state in _ENDED:
+                return self._ended(status)
+            if stop.cause:
+                waited = self._loop.time() - (self._stopped_at or 0)
+                return await self._stop(stop.cause, self._timing.job_stop - waited)
+            if status.state:
+                heard = self._loop.time()
+            elif self._loop.time() - heard >= self._timing.job_patience:
+                return await self._give_up(status.reply)
+            pause = self._timing.job_poll or min(pause * _SLOWING, _SLOWEST_POLL)
+
+    async def _give_up(self, reply: Result) -> Result:
+        kind, said = (reply.failure.kind, reply.failure.message) if reply.failure else ("TOOL_ERROR", reply.text)
+        message = (
+            f"status poll failed for {self._timing.job_patience:g} s, so the job was cancelled: {shorten(said, 300)}"
+        )
+        hint = f"{self._status_tool.cap} must answer with JSON that has a state, such as RUNNING or SUCCEEDED."
+        # Its status has been unreadable for long enough; a short wait will show whether that has changed.
+        cause = failed("UNKNOWN" if kind in ("TIMEOUT", "TOOL_ERROR") else kind, message, hint, "none")
+        return await self._stop(cause, self._timing.grace)
+
+    async def _stop(self, cause: Result, seconds: float) -> Result:
+        """Cancel the job, and poll until it has ended, for `seconds` in all."""
+        told = False
+        pause = _FIRST_POLL
+        with self._attempt.stop.shielded() as waiting, waiting.after(seconds):
+            while not waiting.cause:
+                told = told or (await self._call(self._cancel_tool, waiting)).ok
+                status = await self._poll(waiting)
+                if status.state in _ENDED:
+                    return self._ended(status, cause)
+                await waiting.sleep(self._timing.job_poll or pause)
+                pause = min(pause * _SLOWING, _SLOWEST_POLL_AFTER_CANCEL)
+        if not told:
+            await self._last_cancel()
+        return Result(cause.state, "unknown", cause.failure)
+
+    async def _last_cancel(self) -> None:
+        """Before a job is left, one more cancel goes out, even in a hurry."""
+        moment = Stop()
+        with moment.after(_LAST_CANCEL_SECONDS if self._attempt.stop.hurry.cause else self._timing.grace):
+            await self._call(self._cancel_tool, moment)
+
+    async def _call(self, tool: Tool, stop: Stop) -> Result:
+        args = {} if self.run_id is None else {"run_id": self.run_id}
+        with Stop(stop) as own, own.after(self._timing.job_patience, tool.cap):
+            return own.cause or await self._provider.call(tool, args, Attempt(own, 0, lambda _: None))
+
+    async def _poll(self, stop: Stop) -> _Status:
+        reply = await self._call(self._status_tool, stop)
+        answer = reply.data if reply.ok and isinstance(reply.data, dict) else {}
+        state = str(answer.get("state")).strip().upper()
+        if state in _LIVE:
+            detail, fraction = answer.get("detail"), answer.get("progress", answer.get("fraction"))
+            self._attempt.report(
+                Progress(
+                    float(fraction) if isinstance(fraction, int | float) and 0 <= fraction <= 1 else None,
+                    detail if isinstance(detail, str) and detail else None,
+                    paused=state == "PAUSED",
+                )
+            )
+        return _Status(state if state in _LIVE + _ENDED else None, reply)
+
+    def _ended(self, status: _Status, cause: Result | None = None) -> Result:
+        if status.state == "SUCCEEDED":
+            return status.reply
+        detail = status.reply.data.get("detail")
+        message = detail if isinstance(detail, str) and detail else f"The job ended as {status.state}, with no detail."
+        hint = "The job reported this itself. See its provider's log."
+        if status.state == "FAILED":
+            result = failed("TOOL_ERROR", message, hint, "finished")
+        elif status.state == "TIMEOUT":
+            result = Result("timeout", "finished", Failure("TIMEOUT", message, hint))
+        elif cause:
+            result = Result(cause.state, "stopped", cause.failure)
+        else:
+            result = Result(
+                "canceled", "stopped", Failure("TOOL_ERROR", message, "Its provider cancelled it, not planrun.")
+            )
+        return with_output(result, status.reply)

@@ -1,0 +1,93 @@
+"""The SDK's two HTTP transports, on a client that suits long calls and notes how each request fared."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from planrun._providers.mcp.delivery import DELIVERY, Delivery
+from planrun._providers.mcp.servers_file import Address
+
+# A cancel must never queue behind slow calls, and a call may take any time.
+# Servers often drop an idle connection after 5 s; a request that raced that would be in doubt, so drop it sooner.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1.5)
+_TIMEOUT = httpx2.Timeout(None, connect=10)
+
+
+class _Client(httpx2.AsyncClient):
+    def __init__(self, address: Address, on_failed_post: Callable[[], None] = lambda: None) -> None:
+        super().__init__(headers=address.headers, limits=_LIMITS, timeout=_TIMEOUT)
+        self._on_failed_post = on_failed_post
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        delivery = DELIVERY.get(Delivery()).of_next_request()
+        try:
+            response = await super().send(request, **options)
+        except httpx2.RequestError as error:
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+                delivery.undelivered = str(error) or "it did not answer"
+            self._failed(request)
+            raise
+        delivery.accepted = response.is_success
+        if response.is_error:
+            delivery.status = response.status_code
+            delivery.session_lost = await _is_session_lost(request, response)
+            self._failed(request)
+        return response
+
+    def _failed(self, request: httpx2.Request) -> None:
+        if request.method == "POST":
+            self._on_failed_post()
+
+
+async def _is_session_lost(request: httpx2.Request, response: httpx2.Response) -> bool:
+    if "mcp-session-id" not in request.headers and b"session" not in request.url.query.lower():
+        return False
+    # The protocol says 404. Servers modelled on the TypeScript SDK's example say 400.
+    return response.status_code == 404 or (
+        response.status_code == 400 and b"session" in (await response.aread()).lower()
+    )
+
+
+@asynccontextmanager
+async def streamable_transport(address: Address, longest_event: int) -> AsyncIterator[Any]:
+    async with (
+        _Client(address) as client,
+        streamable_http_client(
+            address.url, http_client=client, max_sse_event_size=longest_event, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+@asynccontextmanager
+async def sse_transport(address: Address, longest_event: int, on_end: Callable[[], None]) -> AsyncIterator[Any]:
+    """The SDK says nothing when the event stream ends or a POST fails, though either is the end of the session."""
+    to_session, from_server = anyio.create_memory_object_stream[SessionMessage | Exception]()
+
+    def end() -> None:
+        on_end()
+        to_session.close()
+
+    async def forward(messages: Any) -> None:
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in messages:
+                await to_session.send(message)
+        end()
+
+    def client(headers: object = None, timeout: object = None, auth: object = None) -> httpx2.AsyncClient:
+        return _Client(address, end)
+
+    with to_session, from_server:
+        async with sse_client(address.url, httpx_client_factory=client, max_sse_event_size=longest_event) as streams:
+            forwarding = asyncio.create_task(forward(streams[0]))
+            try:
+                yield from_server, streams[1]
+            finally:
+                forwarding.cancel()

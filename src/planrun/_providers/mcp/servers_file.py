@@ -1,0 +1,160 @@
+"""The file of MCP servers that Claude, Cursor and VS Code keep.
+
+An entry is read only when a plan needs its server, so a faulty one does not get in the way of the rest.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from planrun._plan.errors import ConfigError, Mistake, PlanError
+from planrun._plan.nodes import Json
+from planrun._plan.reading.json_text import read_json
+from planrun._plan.reading.text import decode
+from planrun._plan.wording import listing, suggest
+from planrun._process.runner import Command
+
+_VARIABLE = re.compile(r"\$\{(?:(?P<source>env|input):(?!-))?(?P<name>[\w./-]+?)(?::-(?P<default>[^}]*))?\}")
+_TRANSPORTS: dict[str, Literal["stdio", "http", "sse"]] = {
+    "stdio": "stdio",
+    "http": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+
+_Scalar = str | int | float | bool
+
+
+class Address(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    transport: Literal["http", "sse"] | None
+    """None if the file does not say."""
+
+
+class _Entry(Struct, rename="camel"):
+    command: str | None = None
+    args: list[_Scalar] | None = None
+    env: dict[str, _Scalar | None] | None = None
+    env_file: str | None = None
+    cwd: str | None = None
+    url: str | None = None
+    server_url: str | None = None
+    http_url: str | None = None
+    headers: dict[str, _Scalar] | None = None
+    kind: str | None = field(default=None, name="type")
+    transport: str | None = None
+
+
+def read_servers(source: str | os.PathLike[str] | Mapping[str, Json]) -> dict[str, Json]:
+    """Each server's entry, by its name."""
+    shown = "mcp" if isinstance(source, Mapping) else os.fspath(source)
+    try:
+        document = source if isinstance(source, Mapping) else read_json(decode(Path(source).read_bytes()))
+    except OSError as error:
+        raise ConfigError(f"The MCP file {shown} cannot be read: {error.strerror}.") from None
+    except PlanError as error:
+        raise ConfigError(f"{shown}, {error}") from None
+    if isinstance(settings := document.get("mcp"), Mapping) and "servers" in settings:
+        document = settings  # VS Code's settings.json
+    tables = [document[key] for key in ("servers", "mcpServers") if key in document]
+    if not tables and all(
+        isinstance(entry, Mapping) and entry.keys() & {"command", "url"} for entry in document.values()
+    ):
+        tables = [document]
+    if not tables or not all(isinstance(table, Mapping) for table in tables):
+        raise ConfigError(f'{shown} lists no servers. It needs an object under "mcpServers" or "servers".')
+    entries = {name: entry for table in tables for name, entry in table.items()}
+    return {
+        name: entry for name, entry in entries.items() if not (isinstance(entry, Mapping) and entry.get("disabled"))
+    }
+
+
+def read_entry(raw: Json, workspace: Path) -> Command | Address:
+    """How to reach one server. Raises Mistake. No message shows a variable's value, which may be a secret."""
+    try:
+        entry = msgspec.convert(raw, _Entry)
+    except msgspec.ValidationError as error:
+        raise Mistake(f"its entry is faulty: {error}.", "Correct it in the MCP file.") from None
+    kind = entry.kind or entry.transport
+    transport = _TRANSPORTS.get(re.sub("[-_]", "", kind.lower())) if kind else None
+    if kind and not transport:
+        raise Mistake(f"there is no type {kind!r}.", suggest(kind, ["stdio", "http", "sse"]))
+    variables = _Variables(workspace)
+    url = entry.url or entry.server_url or entry.http_url
+    if entry.command and transport in (None, "stdio"):
+        return _command(entry, entry.command, variables, workspace)
+    if url and transport != "stdio":
+        return _address(entry, url, transport, variables)
+    raise Mistake("its entry says neither how to start it nor where it is.", 'Give it a "command" or a "url".')
+
+
+def _command(entry: _Entry, program: str, variables: "_Variables", workspace: Path) -> Command:
+    argv = [os.path.expanduser(variables.expand(program)), *map(variables.expand, entry.args or ())]  # noqa: PTH111
+    env = {name: variables.expand(value) for name, value in (entry.env or {}).items() if value is not None}
+    cwd = workspace / variables.expand(entry.cwd or "")
+    env_file = workspace / variables.expand(entry.env_file) if entry.env_file else None
+    variables.require_all()
+    return Command(argv, cwd, os.environ | {"PWD": str(cwd)} | (_read_env_file(env_file) if env_file else {}) | env)
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    from io import StringIO
+
+    from dotenv import dotenv_values
+
+    try:
+        values = dotenv_values(stream=StringIO(decode(path.read_bytes())))
+    except (OSError, PlanError) as error:
+        raise Mistake(f"its envFile cannot be read: {error}", "Correct the file, or its path.") from None
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _address(entry: _Entry, url: str, transport: Literal["http", "sse"] | None, variables: "_Variables") -> Address:
+    headers = {name: variables.expand(value).strip() for name, value in (entry.headers or {}).items()}
+    address = Address(variables.expand(url).strip(), headers, transport)
+    variables.require_all()
+    if not address.url.lower().startswith(("http://", "https://")):
+        raise Mistake(f"its url {url!r} is not a web address.", "Begin it with http:// or https://.")
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            raise Mistake(f"its header {name!r} has a line break, or a character outside ASCII.", "Correct it.")
+    return address
+
+
+class _Variables:
+    def __init__(self, workspace: Path) -> None:
+        self._unset: set[str] = set()
+        self._of_the_editor = {
+            "workspaceFolder": str(workspace),
+            "workspaceFolderBasename": workspace.name,
+            "CLAUDE_PROJECT_DIR": str(workspace),
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+
+    def expand(self, value: _Scalar) -> str:
+        return _VARIABLE.sub(self._value, value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+    def _value(self, variable: re.Match[str]) -> str:
+        # VS Code would prompt for an input. Here it comes from the variable of that name: api-key from API_KEY.
+        name = re.sub(r"\W", "_", variable["name"]).upper() if variable["source"] == "input" else variable["name"]
+        value = os.environ.get(name, self._of_the_editor.get(name))
+        if not value and variable["default"] is not None:
+            return variable["default"]
+        if value is None:
+            self._unset.add(name)
+        return value or ""
+
+    def require_all(self) -> None:
+        if self._unset:
+            message = f"its entry needs environment variables that are not set: {listing(self._unset)}."
+            raise Mistake(message, "Set them, or give a default as in ${NAME:-default}.")

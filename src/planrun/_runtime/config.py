@@ -1,0 +1,51 @@
+"""`planrun.toml`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from planrun._plan.errors import ConfigError, PlanError
+from planrun._plan.nodes import Json
+from planrun._plan.reading.text import decode
+from planrun._plan.settings import Limits, Timing
+from planrun._plan.wording import suggest
+from planrun._providers.jobs import JobTools
+
+
+# An unknown key is an error: a rule that is misspelt must not be passed over in silence.
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    limits: Limits = Limits()
+    timing: Timing = Timing()
+    jobs: dict[str, JobTools] = {}
+
+
+_TABLES: dict[str, type[Struct]] = {"": Config, "limits": Limits, "timing": Timing, "jobs": JobTools}
+
+
+def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:
+    shown = "config" if isinstance(source, Mapping) else os.fspath(source)
+    try:
+        document = source if isinstance(source, Mapping) else tomllib.loads(decode(Path(source).read_bytes()))
+        return msgspec.convert(document, Config)
+    except OSError as error:
+        raise ConfigError(f"The config {shown} cannot be read: {error.strerror}.") from None
+    except (PlanError, tomllib.TOMLDecodeError) as error:
+        raise ConfigError(f"{shown} is not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{shown}: {_reworded(str(error))}") from None
+
+
+def _reworded(error: str) -> str:
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`(?: - at `\$\.(\w+).*)?", error)
+    if not unknown:
+        return error.replace(" - at `$.", " at `") + "."
+    key, table = unknown[1], unknown[2] or ""
+    hint = suggest(key, _TABLES[table].__struct_fields__)
+    if table == "jobs":
+        hint += ' A cap goes in quotes: [jobs."provider.tool"].'
+    return f"there is no key {key!r}{f' under [{table}]' if table else ''}. {hint}"

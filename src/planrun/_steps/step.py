@@ -1,0 +1,178 @@
+"""The one path of a step: evaluate, check, lock, record, call, and perhaps try again."""
+
+import logging
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from planrun._journal.recorder import Recorder
+from planrun._plan.errors import Mistake
+from planrun._plan.events import Event, node_ended, node_state
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import Call, Json
+from planrun._plan.problems import dotted
+from planrun._plan.results import Result, bad_expression, combined_effect, failed, too_large, with_output
+from planrun._plan.settings import Limits, Timing
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import encodable, kind_of
+from planrun._providers.builtins.workspace import Workspace
+from planrun._providers.catalog import Catalog
+from planrun._providers.jobs import Jobs
+from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
+from planrun._steps.locks import Locks
+from planrun._steps.repeating import is_final, is_repeatable, may_retry, retry_delay
+
+_log = logging.getLogger("planrun")
+
+
+class Shared(NamedTuple):
+    """What the steps of all the runs in one runtime have in common."""
+
+    catalog: Catalog
+    jobs: Jobs
+    locks: Locks
+    workspace: Workspace
+    limits: Limits
+    timing: Timing
+
+
+class Step:
+    """One instance of a `do` node."""
+
+    def __init__(
+        self, shared: Shared, recorder: Recorder, evaluator: Evaluator, call: Call, op_id: str, scope: Scope
+    ) -> None:
+        self._shared = shared
+        self._recorder = recorder
+        self._evaluator = evaluator
+        self._call = call
+        self._op_id = op_id
+        self._scope = scope
+        self._attempt = 1
+        self._repeatable = call.idempotent
+        self._progress = Progress()
+
+    async def run(self, stop: Stop) -> Result:
+        call = self._call
+        try:
+            args = self._evaluator.evaluate(call.args, self._scope) if call.computed else call.args
+        except Mistake as mistake:
+            return self._ended(bad_expression(mistake))
+        result = self._ended(await self._try(args, stop))
+        while self._attempt <= call.retry and may_retry(result, self._repeatable) and not stop.cause:
+            await stop.sleep(retry_delay(self._shared.timing.retry_delay, self._attempt))
+            if stop.cause:
+                break
+            self._attempt += 1
+            earlier, result = result.effect, await self._try(args, stop)
+            # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
+            if not result.ok and (earlier == "unknown" or result.effect == "none"):
+                result = replace(result, effect=earlier)
+            self._ended(result)
+        return result
+
+    def _ended(self, result: Result) -> Result:
+        self._recorder.emit(node_ended(self._call, self._op_id, result, self._attempt))
+        return result
+
+    async def _try(self, args: Json, stop: Stop) -> Result:
+        tool = None
+        try:
+            with Interrupt(stop):
+                tool = await self._shared.catalog.find(self._call.provider, self._call.tool)
+        except Unavailable as unavailable:
+            return unavailable.result
+        if tool is None:
+            return stop.result("none")
+        self._repeatable = is_repeatable(self._call, tool)
+        if not isinstance(args, dict):
+            return failed("BAD_ARGUMENTS", f"args is {kind_of(args)}, not an object.", "Correct it.", "none")
+        args, faults = tool._signature.read(args)
+        if faults:
+            message = " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults[:10])
+            return failed("BAD_ARGUMENTS", message, faults[0].hint, "none")
+        if tool.read_only or not isinstance(path := args.get("path"), str):
+            return await self._record_and_send(tool, args, stop)
+        # Two calls that each read a file and write it back would lose one of the edits.
+        writers = self._shared.locks[tool.provider, self._shared.workspace.locate(path)]
+        if not await stop.acquire(writers):
+            return stop.result("none")
+        try:
+            return await self._record_and_send(tool, args, stop)
+        finally:
+            writers.release()
+
+    async def _record_and_send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
+        call, recorder = self._call, self._recorder
+        started = node_state(call, self._op_id, "running", self._attempt)
+        started.cap, started.args, started.repeatable = tool.cap, args, self._repeatable
+        recorder.emit(started)
+        self._progress = Progress()
+        if recorder.is_behind:
+            with Interrupt(stop):
+                await recorder.committed()
+        if stop.cause:
+            return stop.cause
+        if recorder.error and not self._repeatable:
+            # Only clean-up gets this far. Off the record, it could be sent a second time by whoever takes the run up.
+            return failed("DISPATCH_FAILED", str(recorder.error), "It was not sent. Do it by hand.", "none")
+        if call.timeout is None:
+            return await self._send(tool, args, stop)
+        with Stop(stop) as own, own.after(call.timeout, self._op_id):
+            return await (self._send if call.until is None else self._send_until)(tool, args, own)
+
+    async def _send_until(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
+        last = Result("pending", "none")
+        while not stop.cause:
+            result = await self._send(tool, args, stop)
+            if stop.cause and not result.ok:
+                return with_output(stop.result(combined_effect((last.effect, result.effect))), last)
+            try:
+                if is_final(result) or self._holds(result):
+                    return result
+            except Mistake as mistake:
+                # A call that failed has no data to read. Its failure is the one to report.
+                return with_output(bad_expression(mistake, result.effect), result) if result.ok else result
+            last = result
+            await stop.sleep(self._call.every)
+        return with_output(stop.result("stopped" if tool.read_only else last.effect), last)
+
+    def _holds(self, result: Result) -> bool:
+        value = self._evaluator.evaluate(self._call.until, Scope(self._scope, {"result": result}))
+        if isinstance(value, bool):
+            return value
+        raise Mistake(f"until gave {kind_of(value)}, not a boolean.", "Correct the expression.")
+
+    async def _send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
+        shared = self._shared
+        provider = shared.catalog.providers[tool.provider]
+        attempt = Attempt(stop, 0 if tool.read_only else shared.timing.grace, self._report)
+        try:
+            result = await (
+                shared.jobs.run(provider, tool, args, attempt) if tool.job else provider.call(tool, args, attempt)
+            )
+        except Unavailable as unavailable:
+            return unavailable.result
+        except Exception as error:  # noqa: BLE001
+            # Our own fault must not tear down the other steps, which have to be stopped in good order.
+            _log.debug("%s failed inside planrun", self._op_id, exc_info=True)
+            return failed("UNKNOWN", encodable(f"planrun itself failed: {error!r}"), "Please report this.", "unknown")
+        if result.effect == "unknown" and tool.read_only and not tool.job:
+            return replace(result, effect="stopped")
+        limit = shared.limits.result_bytes
+        if len(result.text) > limit // 4 and len(result.text.encode()) > limit:
+            return too_large(limit, result.effect)
+        return result
+
+    def _report(self, progress: Progress) -> None:
+        before, self._progress = self._progress, progress
+        call = self._call
+        if progress.paused != before.paused:
+            self._recorder.emit(
+                node_state(call, self._op_id, "paused" if progress.paused else "running", self._attempt)
+            )
+        if progress[:3] != before[:3] and progress[:3] != (None, None, None):
+            event = Event("progress", op_id=self._op_id, node=call.index)
+            event.fraction, event.message, event.job = progress.fraction, progress.message, progress.job
+            self._recorder.emit(event)
