@@ -59,9 +59,8 @@ class Session:
         """Connect and list the tools. Whether or not this raises Unavailable, the session has to be closed."""
         delivery = Delivery(of_handshake=True)
         self._owner = asyncio.create_task(self._own(mode, delivery))
-        await asyncio.wait(
-            [self._opened, self._owner], timeout=self._timing.server_start, return_when="FIRST_COMPLETED"
-        )
+        ends: list[asyncio.Future[Any]] = [self._opened, self._owner]
+        await asyncio.wait(ends, timeout=self._timing.server_start, return_when="FIRST_COMPLETED")
         if self._opened.done():
             return
         if not self._owner.done():

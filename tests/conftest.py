@@ -1,0 +1,19 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Each test has a journal of its own, and never touches the user's."""
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("PLANRUN_HOME", str(path))
+    monkeypatch.delenv("ROBONIX_WORKSPACE", raising=False)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """The current directory, which is also the default workspace."""
+    path = tmp_path / "workspace"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path
