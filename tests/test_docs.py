@@ -1,0 +1,99 @@
+"""The examples in the README, the docs and examples/ do what they say."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from planrun import Runtime
+from planrun._runtime.config import Config, read_config
+from tests.support.plans import do, problems_of
+from tests.support.programs import ROOT, events_of, planrun, require
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    fence = re.compile(rf"^```{language}\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+    return [block for page in pages for block in fence.findall(page.read_text())]
+
+
+def test_the_readmes_first_plan_and_its_commands(workspace):
+    (plan,) = blocks("yaml", PAGES[:1])
+    (workspace / "plan.yaml").write_text(plan)
+    commands = next(block for block in blocks("sh", PAGES[:1]) if block.startswith("planrun run"))
+    for line in commands.splitlines():
+        done = planrun(*shlex.split(line, comments=True)[1:])
+        assert done.returncode == 0, done.stderr
+    assert (workspace / "count.txt").read_text() == "1 entries"
+
+
+def test_the_plan_in_the_plans_page(workspace):
+    (plan,) = blocks("yaml", [ROOT / "docs/plans.md"])
+    done = planrun("run", "-", "--json", plan=plan)
+    assert events_of(done.stdout)[-1]["result"]["data"] == 6
+    assert json.loads((workspace / "counts.json").read_text()) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("program", blocks("python"))
+def test_python_examples(program):
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_config_examples_load(text, workspace):
+    (workspace / "planrun.toml").write_text(text)
+    Runtime(config="planrun.toml", journal=None)
+    loaded = msgspec.to_builtins(read_config("planrun.toml"))
+    assert tomllib.loads(text).keys() <= loaded.keys()
+
+
+def test_the_documented_defaults_are_the_defaults():
+    text = blocks("toml", [ROOT / "docs/cli.md"])[0]
+    assert read_config(tomllib.loads(text)) == Config()
+
+
+async def test_the_mcp_file_example_loads(workspace, monkeypatch):
+    monkeypatch.delenv("TRACKER_TOKEN", raising=False)
+    (workspace / "servers.json").write_text(blocks("jsonc")[0])
+    (problem,) = await problems_of(do("tracker.search"), mcp="servers.json")
+    assert "TRACKER_TOKEN" in problem.message
+
+
+def test_the_demo_plan_on_the_public_servers(workspace):
+    servers = {str(Path(require(name)).parent) for name in ("mcp-server-git", "mcp-server-time")}
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "The very first"], check=True)
+    done = planrun(
+        *("run", ROOT / "examples/report.yaml", "--mcp", ROOT / "examples/mcp.json", "--input", "repo=."),
+        env=os.environ | {"PATH": os.pathsep.join([*servers, os.environ["PATH"]])},
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = (workspace / "report.md").read_text()
+    assert "The very first" in report
+    assert "Asia/Tokyo" in report
+
+
+def test_the_clean_up_example(workspace):
+    done = planrun("run", ROOT / "examples/wait-and-clean-up.yaml", "--json")
+    assert events_of(done.stdout)[-1]["result"]["data"] == "ready"
+    assert list(workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
