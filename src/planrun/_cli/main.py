@@ -1,6 +1,7 @@
 """The commands and their options. Each imports what it needs when it runs, so that the quick ones stay quick."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -93,8 +94,11 @@ def show(run_id: str, op_id: str | None, as_json: bool, **_: Any) -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        stream = getattr(sys, name)
+        if stream is None:  # It was closed before planrun started.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
+        elif isinstance(stream, io.TextIOWrapper):
             # JSON is UTF-8 whatever the locale, and no text is worth a crash.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -1,21 +1,20 @@
 """`planrun run`."""
 
 import asyncio
+import os
 import signal
 import sys
 from pathlib import Path
 from typing import Any
 
-from planrun._cli.display.choice import Display, choose_display
+from planrun._cli.display.choice import choose_display
 from planrun._cli.display.text import complain
 from planrun._cli.options import Exit, Setup
 from planrun._cli.signals import Signals
-from planrun._plan.events import Event
+from planrun._cli.watcher import Watcher
 from planrun._plan.view import RunView
-from planrun._runtime.run import Run
 from planrun._runtime.runtime import Runtime
 
-_FRAME_SECONDS = 0.1
 _EXITS = {"succeeded": Exit.SUCCEEDED, "failed": Exit.FAILED, "canceled": Exit.CANCELED}
 
 
@@ -39,33 +38,15 @@ async def _run(runtime: Runtime, plan: Path | bytes, inputs: dict[str, Any], run
         await asyncio.wait([starting])
         if starting.cancelled():
             complain("planrun: stopped during the check. Nothing ran.")
-            code = Exit.CANCELED
-        else:
-            run = starting.result()
-            await _watch(run, choose_display(lambda: RunView(run.id, run._plan.root), as_json=as_json, live=True))
-            code = _EXITS[(await run.wait()).state]
-    return Exit.INTERRUPTED if code == Exit.CANCELED and signals.first == signal.SIGINT else code
+            return _exit_for("canceled", signals)
+        run = starting.result()
+        watcher = Watcher(run, choose_display(lambda: RunView(run.id, run._plan.root), as_json=as_json, live=True))
+        state = (await run.wait()).state
+    if not await watcher.finish(signals.heard):
+        # The run is recorded and the servers are closed. An orderly exit would wait for the write that is stuck.
+        os._exit(_exit_for(state, signals))
+    return _exit_for(state, signals)
 
 
-async def _watch(run: Run, display: Display) -> None:
-    """The display works on a thread, so a full pipe or a paused terminal cannot hold up the run, or its cancel."""
-    unseen: list[Event] = []
-    news = asyncio.Event()
-
-    async def collect() -> None:
-        async for event in run.events():
-            unseen.append(event)
-            news.set()
-
-    collecting = asyncio.create_task(collect())
-    collecting.add_done_callback(lambda _: news.set())
-    while unseen or not collecting.done():
-        events = unseen.copy()
-        unseen.clear()
-        news.clear()
-        await asyncio.to_thread(display.update, events)
-        if display.is_animated:
-            await asyncio.wait([collecting], timeout=_FRAME_SECONDS)
-        elif not collecting.done():
-            await news.wait()
-    await asyncio.to_thread(display.finish, (await run.wait()).state)
+def _exit_for(state: str, signals: Signals) -> Exit:
+    return Exit.INTERRUPTED if state == "canceled" and signals.first == signal.SIGINT else _EXITS[state]

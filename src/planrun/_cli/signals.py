@@ -17,6 +17,7 @@ class Signals:
         self._stop = stop
         self._loop = asyncio.get_running_loop()
         self.first: signal.Signals | None = None
+        self.heard: asyncio.Future[None] = self._loop.create_future()
         for number in _REASONS:
             # nohup asks for just this.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -25,7 +26,9 @@ class Signals:
     def _on_signal(self, number: signal.Signals) -> None:
         # A terminal that closes can send its signal twice, and nobody asked for a hurry.
         hurry = self.first is not None and number != signal.SIGHUP
-        self.first = self.first or number
+        if self.first is None:
+            self.first = number
+            self.heard.set_result(None)
         self._stop(_REASONS[number], hurry)
         if hurry:
             # A third ends planrun on the spot. Its children die with it.

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from planrun._plan.errors import JournalError
 
@@ -17,7 +18,7 @@ _FILE_NAME = "journal.db"
 _MIGRATIONS = (
     """
     CREATE TABLE runs (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- Never used again, since it names the run's lock file.
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         run_id TEXT NOT NULL UNIQUE,
         description TEXT NOT NULL,
         state TEXT NOT NULL,
@@ -62,7 +63,14 @@ def explained(path: Path, doing: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise JournalError(f"The journal {path} cannot be {doing}: {getattr(error, 'strerror', error)}.") from None
+        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        hint = " Move it away, or set PLANRUN_HOME to another directory." if damaged else ""
+        cause = getattr(error, "strerror", error)
+        raise JournalError(f"The journal {path} cannot be {doing}: {cause}.{hint}") from None
+
+
+def open_lock_file(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb")
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -86,7 +94,7 @@ def _setting_up(path: Path) -> Iterator[None]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     locks = locks_directory(path)
     locks.mkdir(mode=0o700, exist_ok=True)
-    with (locks / "setup").open("w") as lock:
+    with open_lock_file(locks / "setup") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -102,6 +110,8 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
             f"The journal {path} has format {version}, from a newer planrun; this one reads up to {len(_MIGRATIONS)}. "
             "Upgrade planrun, or set PLANRUN_HOME to another directory."
         )
+    if version == 0:
+        path.chmod(0o600)  # It may be an empty file that was there already.
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
     for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
         stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"

@@ -87,8 +87,9 @@ class Journal:
 
     def _record(self, row: Any) -> RunRecord:
         record = RunRecord(*row[1:])
-        if record.ended is not None or is_owned(self.path, row[0]):
-            return record
+        with explained(self.path, "read"):
+            if record.ended is not None or is_owned(self.path, row[0], record.started):
+                return record
         # It may have ended, and let go of its lock, since it was read.
         record = RunRecord(*self._row(record.run)[1:])
         return record if record.ended is not None else msgspec.structs.replace(record, state="interrupted")

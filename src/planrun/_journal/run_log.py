@@ -31,17 +31,18 @@ class RunLog:
 
     async def begin(self, run_id: str, plan: Node, inputs: Mapping[str, Json], origin: Mapping[str, Json]) -> None:
         """Claim the id, and store what the run is to do. Raises JournalError."""
+        started = time.time()
 
         def write(database: sqlite3.Connection) -> None:
             self.release()
             if database.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).fetchone():
                 raise JournalError(f"The journal has a run {run_id!r} already. Choose another id.")
-            row = (run_id, plan.description, time.time())
+            row = (run_id, plan.description, started)
             self._run = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, 'running', ?, NULL)", row).lastrowid or 0
             parts = [msgspec.json.encode(part).decode() for part in (origin, inputs, plan)]
             database.execute("INSERT INTO plans VALUES (?, ?, ?, ?)", [self._run, *parts])
             # Before the commit, so that no one sees the run without an owner.
-            self._ownership = Ownership(self._writer.path, self._run)
+            self._ownership = Ownership(self._writer.path, self._run, started)
 
         done: asyncio.Future[JournalError | None] = asyncio.get_running_loop().create_future()
 
@@ -52,8 +53,16 @@ class RunLog:
                 done.set_result(error)
 
         self._writer.submit(write, then)
-        if error := await done:
-            raise error
+        try:
+            if error := await done:
+                raise error
+        except asyncio.CancelledError:
+            # Nothing ran, so the id is free again, and no run is left to look interrupted.
+            def erase(database: sqlite3.Connection) -> None:
+                database.execute("DELETE FROM runs WHERE run_id = ? AND started = ?", [run_id, started])
+
+            self._writer.submit(erase, lambda _: self.release())
+            raise
 
     def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
         def write(database: sqlite3.Connection) -> None:

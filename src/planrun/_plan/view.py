@@ -45,15 +45,18 @@ class Row:
             self.children[key] = Row(node, turn, self)
         return self.children[key]
 
-    def all_children(self) -> Iterator["Row"]:
-        """In plan order, with those that have not been reached."""
+    def all_children(self, start: int = 0) -> Iterator["Row"]:
+        """In plan order from number `start`, with those that have not been reached."""
         node = self.node
         if isinstance(node, Call):
             return
-        turns = ((*self.turn, number) for number in range(self.turns)) if isinstance(node, ForEach) else [self.turn]
-        for turn in turns:
-            yield from (self.child(child, turn) for child in node.children)
-        yield from (self.child(child, self.turn) for child in node.cleanup)
+        body = self.child_count - len(node.cleanup)
+        for number in range(start, self.child_count):
+            if number >= body:
+                yield self.child(node.cleanup[number - body], self.turn)
+            else:
+                turn, place = divmod(number, len(node.children))
+                yield self.child(node.children[place], (*self.turn, turn) if isinstance(node, ForEach) else self.turn)
 
     def ancestors(self) -> Iterator["Row"]:
         row = self.parent

@@ -1,28 +1,30 @@
-"""One child process, which leads a process group of its own."""
+"""One child process, which leads a session and a process group of its own."""
 
 import asyncio
 import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import TypeAlias, cast
 
 from planrun._plan.stop import Stop
+from planrun._process.census import Census, has_members
 
 Sink: TypeAlias = Callable[[bytes], None]
 
-_CHECK_SECONDS = 0.01
 _KILL_SECONDS = 2
 # A process that the child left behind may hold its pipes open for ever.
 _DRAIN_SECONDS = 0.2
 
 
 class Child(asyncio.SubprocessProtocol):
-    def __init__(self, stdout: Sink, stderr: Sink, grace: float, on_gone: Callable[[int], None]) -> None:
+    def __init__(
+        self, stdout: Sink, stderr: Sink, grace: float, census: Census, on_gone: Callable[[int], None]
+    ) -> None:
         loop = asyncio.get_running_loop()
         self._sinks = {1: stdout, 2: stderr}
         self._grace = grace
+        self._census = census
         self._on_gone = on_gone
         self.exited: asyncio.Future[int] = loop.create_future()
         """Its exit code, or minus the signal that killed it. Wait on it with `asyncio.wait`, which never cancels it."""
@@ -60,10 +62,11 @@ class Child(asyncio.SubprocessProtocol):
             await asyncio.wait(self.closed.values(), timeout=_DRAIN_SECONDS)
 
     async def end(self, hurry: Stop) -> bool:
-        """Stop whatever is left of its group: SIGTERM, then SIGKILL. True if the group is gone."""
+        """Stop whatever is left of its session: SIGTERM, then SIGKILL. True if all of it is gone."""
         group = self._transport.get_pid()
         try:
-            gone = await self._signal(group, signal.SIGTERM, self._grace, hurry)
+            gone = self.exited.done() and not has_members(group)
+            gone = gone or await self._signal(group, signal.SIGTERM, self._grace, hurry)
             gone = gone or await self._signal(group, signal.SIGKILL, _KILL_SECONDS, Stop())
             await self.drain()
         finally:
@@ -74,35 +77,17 @@ class Child(asyncio.SubprocessProtocol):
             self._on_gone(group)
         return gone
 
-    async def _signal(self, group: int, number: signal.Signals, seconds: float, hurry: Stop) -> bool:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, number)
+    async def _signal(self, session: int, number: signal.Signals, seconds: float, hurry: Stop) -> bool:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        pause = _CHECK_SECONDS
-        while not self.exited.done() or _has_members(group):
+        groups, signalled = {session}, set[int]()
+        while True:
+            for group in groups - signalled:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, number)
+            signalled |= groups
+            groups = await self._census.groups_of(session)
+            if not groups and self.exited.done():
+                return True
             if hurry.cause or loop.time() >= deadline:
                 return False
-            await asyncio.sleep(min(pause, deadline - loop.time()))
-            pause = min(pause * 2, 10 * _CHECK_SECONDS)
-        return True
-
-
-def _has_members(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        return True
-    # A dead process counts for killpg until it is reaped, and in a container perhaps nothing reaps orphans.
-    proc = Path("/proc")
-    if not (proc / "self/stat").exists():
-        return True
-    for entry in proc.iterdir():
-        with suppress(OSError):
-            if entry.name.isdigit() and os.getpgid(int(entry.name)) == group:
-                state = (entry / "stat").read_bytes().rpartition(b") ")[2][:1]
-                if state != b"Z":
-                    return True
-    return False

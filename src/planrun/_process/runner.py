@@ -7,12 +7,14 @@ import resource
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
+from planrun._process.census import Census
 from planrun._process.child import Child, Sink
 from planrun._process.watchdog import Watchdog
 
@@ -46,6 +48,8 @@ class Processes:
 
     def __init__(self, grace: float) -> None:
         self._grace = grace
+        self._census = Census()
+        self._starting = asyncio.Lock()
         self._watchdog: Watchdog | None = None
         # A wide fan-out waits its turn, and does not fail for want of file descriptors.
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -57,7 +61,7 @@ class Processes:
         try:
             watchdog = self._watchdog = self._watchdog or Watchdog()
             transport, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: Child(stdout, stderr, self._grace, watchdog.forget),
+                lambda: Child(stdout, stderr, self._grace, self._census, watchdog.forget),
                 *command.argv,
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 cwd=command.cwd,
@@ -83,7 +87,13 @@ class Processes:
                     if len(stdout) + len(stderr) > most_bytes:
                         enough.request()
 
-                child = await self.start(command, lambda data: keep(stdout, data), lambda data: keep(stderr, data))
+                # Starting a process blocks the loop. One at a time, so that a cancel is heard between them.
+                if not await stop.acquire(self._starting):
+                    raise NotStarted(stop.result("none"))
+                try:
+                    child = await self.start(command, partial(keep, stdout), partial(keep, stderr))
+                finally:
+                    self._starting.release()
                 try:
                     with Interrupt(enough):
                         await asyncio.wait([child.exited])

@@ -17,7 +17,8 @@ groups=' '
 while read -r change id; do
     case $change in
         +) groups="$groups$id " ;;
-        -) groups="${groups%% $id *} ${groups#* $id }" ;;
+        -) case $groups in *" $id "*) groups="${groups%% $id *} ${groups#* $id }" ;; esac ;;
+        closed) break ;;
     esac
 done
 signal() {
@@ -63,7 +64,8 @@ class Watchdog:
 
     async def aclose(self) -> None:
         """Returns once whatever is left has been killed."""
-        self._tell("closed")
+        # Said in words, since a process that was forked from this one would keep the pipe open.
+        self._tell("closed\n")
         assert self._shell.stdin is not None
         self._shell.stdin.close()
         await asyncio.to_thread(self._shell.wait)

@@ -1,19 +1,22 @@
 """What is said at the end of a run: how it ended, what failed and why, and what to do next."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from planrun._cli.display.text import arguments, as_json, duration, harmless, one_line, title
+from planrun._cli.display.text import arguments, as_json, duration, harmless, in_words, one_line, tally, title
 from planrun._plan.nodes import Call
 from planrun._plan.results import Result
 from planrun._plan.view import Row, RunView
-from planrun._plan.wording import count, shorten
+from planrun._plan.wording import count, listing, shorten
 
 Line: TypeAlias = tuple[str, str]
 """Text, and the style that a terminal gives it."""
 
-_MOST_STEPS = 10
+_MOST_STEPS = 5
+_MOST_IN_DOUBT = 20
+_LABEL_WIDTH = 10
 _MOST_LINES = 20
 _STYLES = {"succeeded": "bold green", "failed": "bold red"}
 _EFFECTS = {
@@ -24,27 +27,55 @@ _EFFECTS = {
 }
 
 
-def ending_of(view: RunView, state: str) -> Iterator[Line]:
+def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[Line]:
+    """With a width, sentences are wrapped to it. Output, and commands to copy, never are."""
     run = shlex.quote(view.run_id)
-    tally = ", ".join(f"{number:,} {name}" for name, number in view.step_states.items() if number)
     verb = {"running": "is running,", "interrupted": "was interrupted", "canceled": "was canceled"}.get(state, state)
     took = duration(view.last_heard - view.started)
-    yield f"Run {view.run_id} {verb} after {took}. Steps: {tally or 'none'}.", _STYLES.get(state, "bold yellow")
+    summary = f"Run {view.run_id} {verb} after {took}. Steps: {tally(view.step_states) or 'none'}."
+    yield _wrapped(summary, width), _STYLES.get(state, "bold yellow")
     if view.cancel_reason:
-        yield f"Why: {harmless(view.cancel_reason).rstrip('.')}.", ""
+        yield _wrapped(f"Why: {harmless(view.cancel_reason).rstrip('.')}.", width), ""
     if state == "interrupted":
-        yield "Why: the process that ran it is gone, or could not write to the journal.", ""
+        yield _wrapped("Why: the process that ran it is gone, or could not write to the journal.", width), ""
+    if state in ("canceled", "interrupted"):
+        advice = "Next: check what its steps left behind. Running the plan again starts it from the top."
+        yield _wrapped(advice, width), "cyan"
     rows = _worth_a_word(view, state)
-    for row in rows[:_MOST_STEPS]:
+    groups = _grouped(rows)
+    shown = max(_MOST_STEPS, min(sum(map(_is_in_doubt, rows)), _MOST_IN_DOUBT))
+    for first, *alike in groups[:shown]:
         yield "", ""
-        yield from _account_of(row)
-    if len(rows) > _MOST_STEPS:
-        yield f"\n… and {len(rows) - _MOST_STEPS:,} more. See them all with: planrun show {run} --json", "dim"
+        yield from _account_of(first, alike, width)
+    if more := sum(map(len, groups[shown:])):
+        yield f"\n… and {more:,} more. See them all with: planrun show {run} --json", "dim"
     if state == "succeeded" and view.end and view.end.result:
         yield from _output_of(view.end.result, run)
     elif rows:
         step = shlex.quote(one_line(rows[0].op_id))
         yield f"\nA step's arguments and output: planrun show {run} {step}", "dim"
+
+
+def _wrapped(text: str, width: int | None, indent: int = 0) -> str:
+    lines = _first_lines(text)
+    if width:
+        room = max(width - indent, 20)
+        lines = [part for line in lines for part in textwrap.wrap(line, room, break_on_hyphens=False) or [""]]
+    return ("\n" + " " * indent).join(lines)
+
+
+def _is_in_doubt(row: Row) -> bool:
+    return row.result is None or row.result.effect == "unknown"
+
+
+def _grouped(rows: list[Row]) -> list[list[Row]]:
+    """Among many, those that ended the same way are told once. Each that is in doubt has to be looked into."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        alone = row.result is None or _is_in_doubt(row) or len(rows) <= _MOST_STEPS
+        kind = row if alone else row.result and (title(row), row.state, row.result.effect, row.result.failure)
+        groups.setdefault(kind, []).append(row)
+    return list(groups.values())
 
 
 def _worth_a_word(view: RunView, state: str) -> list[Row]:
@@ -65,12 +96,13 @@ def _worth_a_word(view: RunView, state: str) -> list[Row]:
     return steps + causes + cut_short
 
 
-def _account_of(row: Row) -> Iterator[Line]:
+def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterator[Line]:
     failure = row.result and row.result.failure
     effect = row.result.effect if row.result else "unknown"
-    state = row.state if row.result else "interrupted"
+    state = in_words(row.state) if row.result else "interrupted"
     attempts = f", after {count(row.attempt, 'attempt')}" if row.attempt > 1 else ""
-    yield f"{one_line(row.op_id)}: {title(row)} {state}{f' ({failure.kind})' if failure else ''}{attempts}", "bold"
+    kind = f" ({failure.kind})" if failure else ""
+    yield _wrapped(f"{one_line(row.op_id)}: {title(row)} {state}{kind}{attempts}", width), "bold"
     for label, text, style in (
         ("Step", one_line(row.node.description), ""),
         ("Args", arguments(row), ""),
@@ -81,9 +113,10 @@ def _account_of(row: Row) -> Iterator[Line]:
             "bold yellow" if effect == "unknown" else "",
         ),
         ("Next", harmless(failure.hint) if failure else "", "cyan"),
+        ("Same", listing(one_line(other.op_id) for other in alike), "dim"),
     ):
         if text:
-            yield f"  {label + ':':8}" + "\n          ".join(_first_lines(text)), style
+            yield f"  {label}:".ljust(_LABEL_WIDTH) + _wrapped(text, width, _LABEL_WIDTH), style
 
 
 def _first_lines(text: str) -> list[str]:
@@ -107,7 +140,7 @@ def details_of(row: Row) -> Iterator[Line]:
     if row.result and row.result.ok:
         yield f"{one_line(row.op_id)}: {title(row)} succeeded", "bold"
     elif row.result:
-        yield from _account_of(row)
+        yield from _account_of(row, [])
     else:
         yield f"{one_line(row.op_id)}: {title(row)} has no recorded end", "bold"
     if row.args is not None:

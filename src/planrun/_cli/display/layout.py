@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from planrun._plan.nodes import Call
 from planrun._plan.results import State
 from planrun._plan.view import Row, RunView
 
 _UPCOMING = 3
+_DEEPEST = 8
 
 
 class Folded(NamedTuple):
@@ -21,11 +23,15 @@ class Folded(NamedTuple):
 def lay_out(view: RunView, height: int) -> Iterator[tuple[str, Row | Folded]]:
     """The lines of the tree, each with the branches that are drawn before it."""
     choice = _Choice(view.root, height)
-    failures = [row for row in islice(view.troubled, 50 * height) if row.state != "canceled"]
-    active = list(islice(view.active, height))
-    upcoming = (child for row in reversed(active) for child in islice(_pending(row), _UPCOMING))
-    urgent = chain(failures[: height // 3], active, failures[:height], islice(view.troubled, height))
-    for row in chain(urgent, upcoming, reversed(view.recent)):
+    # Steps first. The operators above them come with them, and would otherwise take all the room.
+    troubled = sorted(islice(view.troubled, 50 * height), key=lambda row: not _is_step(row))
+    failures = [row for row in troubled if row.state != "canceled"]
+    active = [*islice(filter(_is_step, view.active), height), *islice(view.active, height)]
+    upcoming = (child for row in reversed(active) for child in _upcoming(row))
+    urgent = chain(failures[: height // 3], active, failures[:height], troubled[:height])
+    for row in urgent:
+        choice.add(row, at_any_depth=_is_step(row))
+    for row in chain(upcoming, reversed(view.recent)):
         choice.add(row)
     unfolding = list(choice.shown)
     for row in unfolding:
@@ -35,41 +41,63 @@ def lay_out(view: RunView, height: int) -> Iterator[tuple[str, Row | Folded]]:
     return _lines(view.root, choice.shown, "", "")
 
 
-def _pending(row: Row) -> Iterator[Row]:
-    reached = row.child_states.total()
-    if reached == row.child_count:
-        return iter(())
-    return (child for child in islice(row.all_children(), reached, None) if child.state == "pending")
+def _is_step(row: Row) -> bool:
+    return isinstance(row.node, Call)
+
+
+def _upcoming(row: Row) -> Iterator[Row]:
+    following = islice(row.all_children(row.child_states.total()), _UPCOMING)
+    return (child for child in following if child.state == "pending")
+
+
+def _cost(path: list[Row]) -> int:
+    """The lines that a row and the ancestors after it take. An operator that hides a child takes two."""
+    return len(path) + bool(path[0].child_count) + sum(each.child_count > 1 for each in path[1:])
 
 
 class _Choice:
     def __init__(self, root: Row, height: int) -> None:
-        self._room = height - 1 - bool(root.child_count)
+        self._height = height
+        self._room = height - _cost([root])
+        self._passed_over: set[Row] = set()
         self.shown: dict[Row, list[Row]] = {root: []}
 
-    def add(self, row: Row) -> bool:
-        """Show the row and its ancestors, if there is room. An operator that hides a child takes two lines."""
-        new = [each for each in (row, *row.ancestors()) if each not in self.shown]
-        if not new:
+    def add(self, row: Row, *, at_any_depth: bool = False) -> bool:
+        """Show the row and its ancestors, if there is room. `at_any_depth` leaves them out if they are too many."""
+        if row in self.shown:
             return True
-        anchor = new[-1].parent
-        assert anchor is not None
-        cost = len(new) + bool(row.child_count) + sum(each.child_count > 1 for each in new[1:])
-        cost -= len(self.shown[anchor]) + 1 == anchor.child_count
+        if self._room == 0 and row.parent not in self.shown:
+            return False
+        path = [row, *row.ancestors()]
+        new = [each for each in path if each not in self.shown]
+        anchor = path[len(new)]
+        too_deep = len(path) > _DEEPEST or _cost(path) > self._height
+        if new[-1] in self._passed_over or (too_deep and len(new) > 1):
+            return at_any_depth and self._add_without_ancestors(new, anchor)
+        cost = _cost(new) - (sum(each.parent is anchor for each in self.shown[anchor]) + 1 == anchor.child_count)
         if cost > self._room:
             return False
         self._room -= cost
         for each in reversed(new):
-            assert each.parent is not None
             self.shown[each] = []
-            self.shown[each.parent].append(each)
+            self.shown[anchor].append(each)
+            anchor = each
+        return True
+
+    def _add_without_ancestors(self, new: list[Row], anchor: Row) -> bool:
+        if self._room == 0:
+            return False
+        self._room -= 1
+        self._passed_over.add(new[-1])
+        self.shown[new[0]] = []
+        self.shown[anchor].append(new[0])
         return True
 
 
-def _plan_order(row: Row) -> tuple[bool, tuple[int, ...], int]:
-    assert row.parent is not None
-    in_loop = len(row.turn) > len(row.parent.turn)
-    return not in_loop, row.turn, row.node.index
+def _plan_order(row: Row) -> list[tuple[bool, tuple[int, ...], int]]:
+    """A loop's turns come in order, and its `finally` after them."""
+    path = reversed([row, *row.ancestors()])
+    return [(each.turn == each.parent.turn, each.turn, each.node.index) for each in path if each.parent]
 
 
 def _lines(row: Row, shown: dict[Row, list[Row]], branch: str, indent: str) -> Iterator[tuple[str, Row | Folded]]:
@@ -77,9 +105,10 @@ def _lines(row: Row, shown: dict[Row, list[Row]], branch: str, indent: str) -> I
     children = sorted(shown[row], key=_plan_order)
     hidden = row.child_states.copy()
     hidden["pending"] = row.child_count - row.child_states.total()
-    hidden -= Counter(child.state for child in children)
+    hidden -= Counter(child.state for child in children if child.parent is row)
     for number, child in enumerate(children, 1):
         last = number == len(children) and not hidden
-        yield from _lines(child, shown, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "))
+        twig = "└ " if last else "├ " if child.parent is row else "├ ⋯ "
+        yield from _lines(child, shown, indent + twig, indent + ("  " if last else "│ "))
     if hidden:
         yield indent + "└ ", Folded(row, hidden)

@@ -3,17 +3,20 @@
 import os
 import re
 import sys
+from collections import Counter
 from typing import TextIO
 
 import msgspec
 
 from planrun._plan.nodes import Call, Json
+from planrun._plan.results import State
 from planrun._plan.view import Row
 from planrun._plan.wording import shorten
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
+_TALLY_ORDER: tuple[State, ...] = ("failed", "timeout", "canceled", "succeeded", "skipped", "running", "paused")
 
 
 def harmless(text: str) -> str:
@@ -37,8 +40,10 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     try:
         print(text, file=stream, flush=True)
-    except OSError:
+    except OSError as error:
         silence(stream)
+        if not isinstance(error, BrokenPipeError):
+            complain(f"planrun: the output cannot be written: {error.strerror}.")
 
 
 def silence(stream: TextIO) -> None:
@@ -57,6 +62,16 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def in_words(state: str) -> str:
+    return "timed out" if state == "timeout" else state
+
+
+def tally(states: Counter[State], waiting: str = "pending") -> str:
+    """Always in one order, so that a line that is redrawn does not shuffle."""
+    numbers = {in_words(state): states[state] for state in _TALLY_ORDER} | {waiting: states["pending"]}
+    return ", ".join(f"{number:,} {name}" for name, number in numbers.items() if number)
 
 
 def title(row: Row) -> str:

@@ -1,5 +1,6 @@
 """The display for a terminal: the plan as a tree, redrawn as it runs."""
 
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from rich.text import Text
 
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.layout import Folded, lay_out
-from planrun._cli.display.text import arguments, duration, one_line, silence, title
+from planrun._cli.display.text import arguments, duration, one_line, silence, tally, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
@@ -31,7 +32,7 @@ _MARKS = {
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _BAR_WIDTH = 10
 _WIDEST_BRANCHES = 24
-_LEAST_FINAL_HEIGHT = 30
+_LEAST_FINAL_HEIGHT = 20
 
 
 class Tree:
@@ -46,30 +47,42 @@ class Tree:
         for event in events:
             self._view.apply(event)
         if self._live and not self._view.end:
+            self._measure()
             now = time.time()
             lines = [*self._tree(max(self._console.height - 3, 3), now, "live"), self._status(now)]
             with suppress(OSError):  # The terminal is gone, and the run still has to stop in good order.
-                self._live.start()
+                if not self._live.is_started:
+                    self._live.start()
+                    self._console.show_cursor()  # A kill would leave it hidden.
                 self._live.update(Group(*lines), refresh=True)
 
     def finish(self, state: str) -> None:
+        self._measure()
         now = time.time() if state == "running" else self._view.last_heard
         try:
             if self._live:
                 self._live.stop()
             self._console.print(Group(*self._tree(max(self._console.height - 10, _LEAST_FINAL_HEIGHT), now, state), ""))
-            for line, style in ending_of(self._view, state):
+            for line, style in ending_of(self._view, state, self._console.width):
                 self._console.print(Text(line, style), soft_wrap=True)
         except OSError:
             silence(sys.stdout)
 
+    def _measure(self) -> None:
+        """Left to itself, rich believes $LINES and $COLUMNS. If they are stale, every frame scrolls the screen."""
+        with suppress(OSError):
+            if all(size := os.get_terminal_size(sys.stdout.fileno())):
+                self._console.size = size.columns, size.lines
+
     def _status(self, now: float) -> Text:
         view = self._view
-        tally = ", ".join(f"{number:,} {state}" for state, number in view.step_states.items() if number)
         status = Text(no_wrap=True, overflow="ellipsis")
         if view.cancel_reason:
             status.append("Stopping; Ctrl-C again skips the wait.  ", "bold yellow")
-        return status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally}", "dim")
+        status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")
+        # The terminal echoes ^C here. If that wrapped, the next frame would be drawn a line too low.
+        status.truncate(max(self._console.width - 3, 1), overflow="ellipsis")
+        return status
 
     def _tree(self, height: int, now: float, run_state: str) -> list[Text]:
         lines = []
@@ -77,10 +90,7 @@ class Tree:
             line = Text(no_wrap=True, overflow="ellipsis").append(branches[-_WIDEST_BRANCHES:], "dim")
             if isinstance(entry, Folded):
                 waiting = "pending" if _may_yet_run(entry.parent, run_state) else "not reached"
-                tally = (
-                    f"{number:,} {waiting if state == 'pending' else state}" for state, number in entry.states.items()
-                )
-                lines.append(line.append(f"… {', '.join(tally)}", "dim"))
+                lines.append(line.append(f"… {tally(entry.states, waiting)}", "dim"))
             else:
                 lines.append(_describe(line, entry, now, run_state))
         return lines

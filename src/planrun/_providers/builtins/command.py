@@ -37,4 +37,4 @@ def _verdict(ended: Ended, shown: str, stop: Stop) -> Result:
         hint = "It crashed, ran out of memory or was killed from outside. Check what it left behind."
         return failed("SIGNAL_KILLED", message, hint, "stopped" if ended.gone else "unknown")
     hint = "The shell could not find a program. Check its name and PATH." if ended.code == 127 else ""
-    return failed("NONZERO_EXIT", message, hint or "Correct what it complains of.", "finished")
+    return failed("NONZERO_EXIT", message, hint or "Read its output, and correct the cause.", "finished")

@@ -14,9 +14,10 @@ from planrun._plan.wording import encodable, shorten
 from planrun._providers.builtins.workspace import OutsideWorkspace, Workspace
 
 _HINTS = {
-    errno.ENOENT: "Check the path. The directory of a new file must exist already.",
+    errno.ENOENT: "Check the path. A relative one starts at the workspace.",
     errno.EISDIR: "Give the path of a file.",
     errno.ENOTDIR: "Check the path.",
+    errno.ELOOP: "Check the symlinks on the path.",
     errno.ENOSPC: "Free some disk space. The file is as it was.",
 }
 
@@ -49,6 +50,8 @@ class Files:
             return failed("BAD_ARGUMENTS", f"{path!r} is no path: {error}.", "Correct it.", "none")
         except OSError as error:
             hint = _HINTS.get(error.errno or 0, "Check the file and its permissions.")
+            if error.errno == errno.ENOENT and name == "write_file":
+                hint = "Make its directory first, say with mkdir -p in run_command."
             return failed("TOOL_ERROR", f"{shorten(path, 300)!r}: {error.strerror}.", hint, "finished")
 
     def _read_file(self, target: Path, args: dict[str, Json]) -> str:

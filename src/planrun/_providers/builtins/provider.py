@@ -1,5 +1,6 @@
 """The builtins as a provider."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,6 +17,9 @@ from planrun._providers.builtins.workspace import Workspace
 from planrun._providers.catalog import BUILTINS
 from planrun._providers.provider import Attempt, Tool
 from planrun._providers.threads import Threads
+
+# A wide fan-out waits its turn, and does not fail for want of file descriptors.
+_FILES_AT_ONCE = 16
 
 
 def text(description: str, **more: Json) -> dict[str, Any]:
@@ -74,6 +78,7 @@ class Builtins:
         self._limits = limits
         self._files = Files(workspace, limits.result_bytes)
         self._threads = Threads()
+        self._file_slots = asyncio.Semaphore(_FILES_AT_ONCE)
 
     async def tools(self) -> Mapping[str, Tool]:
         return TOOLS
@@ -83,7 +88,12 @@ class Builtins:
             return await run_command(
                 args, self._workspace.root, self._processes, attempt.stop, self._limits.result_bytes
             )
-        return await self._threads.run(lambda: self._files.run(tool.name, args), attempt)
+        if not await attempt.stop.acquire(self._file_slots):
+            return attempt.stop.result("none")
+        try:
+            return await self._threads.run(lambda: self._files.run(tool.name, args), attempt)
+        finally:
+            self._file_slots.release()
 
     async def aclose(self, hurry: Stop) -> None:
         """Each command's processes ended with its step."""

@@ -1,5 +1,6 @@
 """The directory that bounds the builtins' paths."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -24,6 +25,9 @@ class Workspace:
         target = self.locate(path)
         if not target.is_relative_to(self.root):
             raise OutsideWorkspace(f"path traversal denied: {path!r} leads outside the workspace {self.root}.")
+        # At a loop of symlinks realpath gives up in silence, and leaves the rest of the path unresolved.
+        if self.locate(str(target)) != target:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
         return target
 
     def plainly_outside(self, path: str) -> bool:
