@@ -1,9 +1,10 @@
 """Jobs: a call that starts work, a status tool that is polled, and a cancel tool.
 
-One rule governs this file: a job that may be running is never left without a cancel.
+One rule governs this file: a job that may be running is never left without a cancel that can reach it.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,9 +12,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from planrun._plan.nodes import Json
-from planrun._plan.results import Failure, Result, failed, with_output
+from planrun._plan.results import Failure, Result, failed, parse_container, with_output
 from planrun._plan.settings import Timing
-from planrun._plan.stop import Stop
+from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import shorten
 from planrun._providers.provider import Attempt, Progress, Provider, Tool
 
@@ -60,9 +61,14 @@ class Jobs:
         self._timing = timing
         self._turns: dict[str, asyncio.Lock] = {}
         self._gives_ids: dict[str, bool] = {}
+        self._under_way: Counter[str] = Counter()
 
     async def run(self, provider: Provider, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
-        tools = await provider.tools()
+        tools = None
+        with Interrupt(attempt.stop):
+            tools = await provider.tools()
+        if tools is None:
+            return attempt.stop.result("none")
         if failure := half_declared(tool, tools):
             return Result("failed", "none", failure)
         assert tool.job is not None
@@ -76,8 +82,12 @@ class Jobs:
             turn = None
         job = _Job(provider, status, cancel, attempt, self._timing)
         attempt.stop.listen(job.note_stop)
+        self._under_way[tool.cap] += 1
         try:
             if ended := await job.start(tool, args):
+                # With no run_id, a cancel means the latest job, and that could be another step's.
+                if ended.effect == "unknown" and self._under_way[tool.cap] == 1:
+                    await job.last_cancel()
                 return ended
             self._gives_ids[tool.cap] = job.run_id is not None
             if turn and job.run_id is not None:
@@ -85,6 +95,7 @@ class Jobs:
                 turn = None
             return await job.follow()
         finally:
+            self._under_way[tool.cap] -= 1
             attempt.stop.forget(job.note_stop)
             if turn:
                 turn.release()
@@ -114,8 +125,6 @@ class _Job:
         """None if the job is under way."""
         # A stop waits for the answer, since only that has the run_id to cancel.
         reply = await self._provider.call(tool, args, self._attempt._replace(grace=self._timing.job_stop))
-        if reply.effect == "unknown":
-            await self._last_cancel()
         if not reply.ok:
             return reply
         answer = reply.data if isinstance(reply.data, dict) else {}
@@ -130,7 +139,7 @@ class _Job:
     async def follow(self) -> Result:
         stop = self._attempt.stop
         pause = self._timing.job_poll or (_FIRST_POLL if self.run_id else _SLOWEST_POLL)
-        heard = self._loop.time()
+        failing_since = None
         while True:
             await stop.sleep(pause)
             status = await self._poll(stop)
@@ -140,18 +149,20 @@ class _Job:
                 waited = self._loop.time() - (self._stopped_at or 0)
                 return await self._stop(stop.cause, self._timing.job_stop - waited)
             if status.state:
-                heard = self._loop.time()
-            elif self._loop.time() - heard >= self._timing.job_patience:
-                return await self._give_up(status.reply)
+                failing_since = None
+            elif status.reply.ok and parse_container(status.reply.text) is not None:
+                return await self._give_up("Its status has no known state", status.reply)
+            elif failing_since is None:
+                failing_since = self._loop.time()
+            elif self._loop.time() - failing_since >= self._timing.job_patience:
+                return await self._give_up(f"status poll failed for {self._timing.job_patience:g} s", status.reply)
             pause = self._timing.job_poll or min(pause * _SLOWING, _SLOWEST_POLL)
 
-    async def _give_up(self, reply: Result) -> Result:
+    async def _give_up(self, why: str, reply: Result) -> Result:
         kind, said = (reply.failure.kind, reply.failure.message) if reply.failure else ("TOOL_ERROR", reply.text)
-        message = (
-            f"status poll failed for {self._timing.job_patience:g} s, so the job was cancelled: {shorten(said, 300)}"
-        )
+        message = f"{why}, so the job was cancelled: {shorten(said, 300)}"
         hint = f"{self._status_tool.cap} must answer with JSON that has a state, such as RUNNING or SUCCEEDED."
-        # Its status has been unreadable for long enough; a short wait will show whether that has changed.
+        # Its status cannot be read; a short wait will show whether that has changed.
         cause = failed("UNKNOWN" if kind in ("TIMEOUT", "TOOL_ERROR") else kind, message, hint, "none")
         return await self._stop(cause, self._timing.grace)
 
@@ -168,10 +179,10 @@ class _Job:
                 await waiting.sleep(self._timing.job_poll or pause)
                 pause = min(pause * _SLOWING, _SLOWEST_POLL_AFTER_CANCEL)
         if not told:
-            await self._last_cancel()
+            await self.last_cancel()
         return Result(cause.state, "unknown", cause.failure)
 
-    async def _last_cancel(self) -> None:
+    async def last_cancel(self) -> None:
         """Before a job is left, one more cancel goes out, even in a hurry."""
         moment = Stop()
         with moment.after(_LAST_CANCEL_SECONDS if self._attempt.stop.hurry.cause else self._timing.grace):

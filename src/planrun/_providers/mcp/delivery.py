@@ -1,4 +1,4 @@
-"""What the transport saw of one request. The SDK's errors do not say whether a request reached the server."""
+"""What the transport saw of one call. The SDK's errors do not say whether a request reached the server."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from planrun._providers.provider import Unavailable
 
 @dataclass(slots=True)
 class Delivery:
-    of_handshake: bool = False
-    """A handshake is several requests, and the last one counts."""
+    """A call can take several rounds, each a request. All but `accepted` are of the last."""
+
     accepted: bool = False
+    """The server took some request of the call. Whatever happens to a later one, the call may have had its effect."""
     undelivered: str | None = None
     """Why the request certainly did not leave this machine, or was not read."""
     status: int | None = None
@@ -18,13 +19,8 @@ class Delivery:
     session_lost: bool = False
     """The server turned the request away because it does not know the session."""
 
-    def of_next_request(self) -> "Delivery":
-        """Where to note how the next HTTP request fares."""
-        if self.accepted and not self.of_handshake:
-            # The call has arrived. A failure to resume its stream must not make it look unsent.
-            return Delivery()
+    def begin_request(self) -> None:
         self.undelivered, self.status, self.session_lost = None, None, False
-        return self
 
 
 class Refused(Unavailable):

@@ -1,7 +1,9 @@
 """The SDK's two HTTP transports, on a client that suits long calls and notes how each request fared."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -10,14 +12,18 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
 
 from planrun._providers.mcp.delivery import DELIVERY, Delivery
+from planrun._providers.mcp.messages import salvage
 from planrun._providers.mcp.servers_file import Address
 
 # A cancel must never queue behind slow calls, and a call may take any time.
 # Servers often drop an idle connection after 5 s; a request that raced that would be in doubt, so drop it sooner.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1.5)
 _TIMEOUT = httpx2.Timeout(None, connect=10)
+# A call that meets these words is sent again, so a tool's own complaint about some session must not match them.
+_UNKNOWN_SESSION = re.compile(rb"no valid session id|invalid or missing session id|no transport found for", re.I)
 
 
 class _Client(httpx2.AsyncClient):
@@ -26,7 +32,10 @@ class _Client(httpx2.AsyncClient):
         self._on_failed_post = on_failed_post
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        delivery = DELIVERY.get(Delivery()).of_next_request()
+        # A session's own event stream comes and goes on the side, and says nothing of any call.
+        on_the_side = request.method == "GET" and "mcp-session-id" in request.headers
+        delivery = Delivery() if on_the_side else DELIVERY.get(Delivery())
+        delivery.begin_request()
         try:
             response = await super().send(request, **options)
         except httpx2.RequestError as error:
@@ -34,7 +43,7 @@ class _Client(httpx2.AsyncClient):
                 delivery.undelivered = str(error) or "it did not answer"
             self._failed(request)
             raise
-        delivery.accepted = response.is_success
+        delivery.accepted |= response.is_success
         if response.is_error:
             delivery.status = response.status_code
             delivery.session_lost = await _is_session_lost(request, response)
@@ -51,7 +60,7 @@ async def _is_session_lost(request: httpx2.Request, response: httpx2.Response) -
         return False
     # The protocol says 404. Servers modelled on the TypeScript SDK's example say 400.
     return response.status_code == 404 or (
-        response.status_code == 400 and b"session" in (await response.aread()).lower()
+        response.status_code == 400 and bool(_UNKNOWN_SESSION.search(await response.aread()))
     )
 
 
@@ -78,7 +87,8 @@ async def sse_transport(address: Address, longest_event: int, on_end: Callable[[
     async def forward(messages: Any) -> None:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for message in messages:
-                await to_session.send(message)
+                for each in _read_again(message) if isinstance(message, ValidationError) else [message]:
+                    await to_session.send(each)
         end()
 
     def client(headers: object = None, timeout: object = None, auth: object = None) -> httpx2.AsyncClient:
@@ -91,3 +101,13 @@ async def sse_transport(address: Address, longest_event: int, on_end: Callable[[
                 yield from_server, streams[1]
             finally:
                 forwarding.cancel()
+
+
+def _read_again(error: ValidationError) -> Iterator[SessionMessage]:
+    """The SDK drops an event that it cannot read. Its error holds the event: as text, or parsed if a key is missing."""
+    for fault in error.errors():
+        if fault["type"] == "json_invalid":
+            return map(SessionMessage, salvage(fault["input"]))
+        if fault["type"] == "missing" and len(fault["loc"]) == 2:
+            return map(SessionMessage, salvage(json.dumps(fault["input"])))
+    return iter(())

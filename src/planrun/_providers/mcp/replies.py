@@ -11,6 +11,8 @@ from planrun._providers.mcp.delivery import Delivery
 
 # The reply was lost or mangled, here or at a gateway. The tool may have run.
 _IN_DOUBT = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST)
+# A server may give these after it has begun on a call. With the rest of 4xx, it turns the request away.
+_READ_AND_REFUSED = (400, 409, 422, 424)
 _LONGEST_MESSAGE = 2000
 
 
@@ -41,6 +43,10 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     said = shorten(encodable(str(error) or type(error).__name__), _LONGEST_MESSAGE)
+    if delivery.accepted and (delivery.undelivered or delivery.status):
+        why = delivery.undelivered or f"HTTP {delivery.status}"
+        message = f"The server {server!r} took the call, and was lost before it answered: {why}.{last_words}"
+        return failed("CONNECTION_LOST", message, "See the server's log for what it did.", "unknown")
     if delivery.undelivered:
         message = f"The server {server!r} cannot be reached: {delivery.undelivered}.{last_words}"
         kind: FailureKind = "CONNECTION_LOST" if last_words else "NETWORK_ERROR"
@@ -51,7 +57,9 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
             "BAD_ARGUMENTS", f"The server {server!r} refused the call: {said}", "Correct the call.", "finished"
         )
     if delivery.status:
-        return _http_failure(server, delivery.status, said if code not in (None, mcp_types.INTERNAL_ERROR) else "")
+        return _http_failure(
+            server, delivery.status, delivery.session_lost, said if code not in (None, mcp_types.INTERNAL_ERROR) else ""
+        )
     if code is None:
         message = f"The server {server!r} answered in a way that planrun cannot use: {said}"
         return failed("UNKNOWN", message, "See the server's log.", "unknown")
@@ -61,7 +69,7 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
     return failed("TOOL_ERROR", f"{said} (error {code})", "Correct what the server complains of.", "finished")
 
 
-def _http_failure(server: str, status: int, said: str) -> Result:
+def _http_failure(server: str, status: int, session_lost: bool, said: str) -> Result:
     kind: FailureKind
     effect: Effect = "none"
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
@@ -70,6 +78,7 @@ def _http_failure(server: str, status: int, said: str) -> Result:
         kind, hint = "RATE_LIMIT", "Wait, or make fewer calls at once with max_parallel."
     elif status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.REQUEST_TIMEOUT:
         kind, hint = "BAD_REQUEST", "Check its url and type in the MCP file."
+        effect = "finished" if status in _READ_AND_REFUSED and not session_lost else "none"
     else:
         kind, hint, effect = "UPSTREAM_DOWN", "See the server's log for what it did.", "unknown"
     return failed(kind, f"The server {server!r} answered HTTP {status}{f': {said}' if said else '.'}", hint, effect)

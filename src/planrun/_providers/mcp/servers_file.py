@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct, field
@@ -112,7 +113,7 @@ def _read_env_file(path: Path) -> dict[str, str]:
 
     try:
         values = dotenv_values(stream=StringIO(decode(path.read_bytes())))
-    except (OSError, PlanError) as error:
+    except (OSError, ValueError, PlanError) as error:
         raise Mistake(f"its envFile cannot be read: {error}", "Correct the file, or its path.") from None
     return {name: value for name, value in values.items() if value is not None}
 
@@ -121,12 +122,20 @@ def _address(entry: _Entry, url: str, transport: Literal["http", "sse"] | None, 
     headers = {name: variables.expand(value).strip() for name, value in (entry.headers or {}).items()}
     address = Address(variables.expand(url).strip(), headers, transport)
     variables.require_all()
-    if not address.url.lower().startswith(("http://", "https://")):
-        raise Mistake(f"its url {url!r} is not a web address.", "Begin it with http:// or https://.")
+    if not _is_web_address(address.url):
+        raise Mistake(f"its url {url!r} is not a web address.", "Write it as in http://localhost:8000/mcp.")
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
             raise Mistake(f"its header {name!r} has a line break, or a character outside ASCII.", "Correct it.")
     return address
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 class _Variables:

@@ -6,7 +6,8 @@ the steps' own tasks.
 
 import asyncio
 import logging
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -30,6 +31,7 @@ from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
 for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
+_EVENT_TOO_LONG = "Server-sent event exceeded"
 _WHO_WE_ARE = mcp_types.Implementation(name="planrun", version=version("planrun"))
 
 
@@ -48,6 +50,7 @@ class Session:
         self._idle.set()
         self._calls = 0
         self._lost = False
+        self._cancelled_a_call = False
         self.tools: dict[str, Tool] = {}
         self.tools_changed = False
 
@@ -57,7 +60,7 @@ class Session:
 
     async def open(self, mode: str) -> None:
         """Connect and list the tools. Whether or not this raises Unavailable, the session has to be closed."""
-        delivery = Delivery(of_handshake=True)
+        delivery = Delivery()
         self._owner = asyncio.create_task(self._own(mode, delivery))
         ends: list[asyncio.Future[Any]] = [self._opened, self._owner]
         await asyncio.wait(ends, timeout=self._timing.server_start, return_when="FIRST_COMPLETED")
@@ -68,7 +71,8 @@ class Session:
             hint = "Check that it is an MCP server. The setting is server_start under [timing] in planrun.toml."
             raise Unavailable(failed("NETWORK_ERROR", message + self._last_words(), hint, "none"))
         error = self._owner.result() or MCPError(mcp_types.CONNECTION_CLOSED, "Connection closed")
-        failure = failure_of(self._name, error, delivery, self._last_words()).failure
+        # No tool has been called, so only the last request matters.
+        failure = failure_of(self._name, error, replace(delivery, accepted=False), self._last_words()).failure
         assert failure is not None
         if self._process and not self._process.alive:
             message = f"The server {self._name!r} failed to start.{self._last_words()}"
@@ -92,6 +96,10 @@ class Session:
                 await self.list_tools()
                 self._opened.set_result(None)
                 await self._closing.wait()
+                if self._cancelled_a_call and self._process is None and not self._lost:
+                    # Over HTTP a cancellation may still be on its way. A ping goes out only after it.
+                    with suppress(MCPError):
+                        await self._client.session.send_ping()
         except Exception as error:  # noqa: BLE001
             return error
         return None
@@ -148,12 +156,14 @@ class Session:
             with Interrupt(attempt.stop, attempt.grace):
                 reply = await self._client.call_tool(name, args, progress_callback=on_progress)
                 return result_of(reply, self._limits.result_bytes), False
+            self._cancelled_a_call = True
             return attempt.stop.result("unknown"), False
         except Exception as error:  # noqa: BLE001
-            if self._process and self._process.overflowed:
+            if self._process.overflowed if self._process else _EVENT_TOO_LONG in str(error):
                 return too_large(self._limits.result_bytes, "unknown"), False
-            turned_away = delivery.session_lost or bool(delivery.undelivered and (self._process or self._lost))
-            self._lost = self._lost or turned_away
+            over = delivery.session_lost or bool(delivery.undelivered and (self._process or self._lost))
+            self._lost = self._lost or over
+            turned_away = over and not delivery.accepted
             return failure_of(self._name, error, delivery, self._last_words()), turned_away
         finally:
             DELIVERY.reset(token)

@@ -5,11 +5,8 @@ follows stray output on the same line.
 """
 
 import asyncio
-import json
-import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from itertools import islice
 from typing import Self
 
 import anyio
@@ -18,9 +15,8 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 
 from planrun._providers.mcp.delivery import DELIVERY, Delivery
+from planrun._providers.mcp.messages import salvage
 from planrun._providers.mcp.server_process import ServerProcess
-
-_MOST_STARTS_TRIED = 50
 
 
 class _Writer:
@@ -28,10 +24,11 @@ class _Writer:
         self._process = process
 
     async def send(self, item: SessionMessage, /) -> None:
+        delivery = DELIVERY.get(Delivery())
         if not self._process.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode()):
-            if isinstance(item.message, mcp_types.JSONRPCRequest):
-                DELIVERY.get(Delivery()).undelivered = "its stdin is closed"
+            delivery.undelivered = "its stdin is closed"
             raise anyio.BrokenResourceError
+        delivery.accepted = True
 
     async def aclose(self) -> None:
         """The process is closed by its owner."""
@@ -59,29 +56,12 @@ async def stdio_transport(
 async def _read(process: ServerProcess, to_session: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
     with to_session, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
         while (line := await process.lines.get()) is not None:
-            if message := _parse(line):
+            for message in _parse(line):
                 await to_session.send(SessionMessage(message))
 
 
-def _parse(line: bytes) -> mcp_types.JSONRPCMessage | None:
-    with suppress(ValueError):
-        return mcp_types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-    # A call would wait for ever if its reply were dropped, so look for one behind stray output and bad bytes.
-    text = line.decode(errors="replace")
-    for brace in islice(re.finditer(r'\{\s*"', text), _MOST_STARTS_TRIED):
-        with suppress(ValueError, RecursionError):
-            value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
-            if "jsonrpc" in value:
-                return _mended(value)
-    return None
-
-
-def _mended(value: dict[str, object]) -> mcp_types.JSONRPCMessage:
+def _parse(line: bytes) -> Iterable[mcp_types.JSONRPCMessage]:
     try:
-        clean = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-        return mcp_types.jsonrpc_message_adapter.validate_json(clean, by_name=False)
+        return [mcp_types.jsonrpc_message_adapter.validate_json(line, by_name=False)]
     except ValueError:
-        if "method" in value:
-            raise
-        error = {"code": mcp_types.PARSE_ERROR, "message": "its reply is not valid JSON-RPC"}
-        return mcp_types.JSONRPCError.model_validate({"jsonrpc": "2.0", "id": value.get("id"), "error": error})
+        return salvage(line.decode(errors="replace"))
