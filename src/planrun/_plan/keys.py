@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.nodes import CEL, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
+from planrun._plan.reading.document import plain_copy
 from planrun._plan.reading.json_text import read_json
+from planrun._plan.settings import Limits
 from planrun._plan.wording import kind_of, shorten
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -95,7 +97,7 @@ def _nodes(value: Json) -> Json:
 def _args(value: Json) -> Json:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
-            value = read_json(value)
+            value = plain_copy(read_json(value), "args", Limits())
         except PlanError as error:
             raise Mistake(f"Its text is not a JSON object: {error}") from None
     if isinstance(value, dict):
@@ -120,7 +122,8 @@ def _expression_schema(literal: str) -> dict[str, Any]:
 
 _STRING = {"type": "string"}
 _BOOLEAN = {"type": "boolean"}
-_NAME_SCHEMA = {"type": "string", "pattern": f"^{_NAME}$"}
+_LABEL = {"type": "string", "pattern": r"\S"}
+_NAME_SCHEMA = {"type": "string", "pattern": f"^{_NAME}$", "not": {"enum": _RESERVED.pattern.split("|")}}
 _TIME = {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": f"^(?:{_DURATION})$"}
 _NODES = {"type": "array", "items": {"$ref": "#/$defs/node"}}
 _CONDITION = _expression(bool, "true or false")
@@ -131,7 +134,7 @@ COMMON = {
     "when": Key(_CONDITION, _expression_schema("boolean"), "CEL. If false, the node is skipped."),
     "bind": Key(_name, _NAME_SCHEMA, "Names the result for the nodes that start after this one."),
     "timeout": Key(_seconds, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
-    "lock": Key(_label, _STRING, "Nodes that share this name run one at a time."),
+    "lock": Key(_label, _LABEL, "Nodes that share this name run one at a time."),
 }
 OPERATOR = {
     "children": Key(_nodes, _NODES, "The nodes to run."),
@@ -147,7 +150,7 @@ _LOOP = {
     "as": Key(_name, _NAME_SCHEMA, "The name of the current item. The default is item.", "item_name"),
 }
 _CALL = {
-    "cap": Key(_label, _STRING, "The tool, as provider.tool."),
+    "cap": Key(_label, _LABEL, "The tool, as provider.tool."),
     "args": Key(_args, {"type": "object"}, 'Its arguments. {"$cel": "..."} may stand for any value.'),
     "idempotent": Key(_flag, _BOOLEAN, "True says that the call is safe to repeat."),
     "retry": Key(_whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),

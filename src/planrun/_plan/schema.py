@@ -24,6 +24,7 @@ def plan_schema() -> dict[str, Any]:
                 },
             },
             "required": ["op", *op.required],
+            **({"dependentRequired": {"until": ["timeout"], "every": ["until"]}} if "until" in op.keys else {}),
             "additionalProperties": False,
         }
         for name, op in OPS.items()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import jsonschema_rs
@@ -39,14 +40,16 @@ class Signature:
         if known and self._validator.is_valid(args):
             return args, []
         args = self._parse_json_strings(args)
-        unknown = [] if known else [name for name in args if name not in self.properties and not self._matches(name)]
-        meant = {closest(name, self.properties.keys() - args.keys()) for name in unknown}
+        unknown = dict.fromkeys(name for name in args if not (known or name in self.properties or self._matches(name)))
+        absent = self.properties.keys() - args.keys()
+        meant = {closest(name, absent) for name in unknown}
         faults = [self._unknown(name) for name in unknown]
+        pending = _Pending(computed)
         for error in self._validator.iter_errors({name: args[name] for name in args if name not in unknown}):
             # A misspelt name has been reported once, with its likely spelling.
             explained = not error.instance_path and getattr(error.kind, "property", "") in meant
-            if not explained and not _rests_on(error, computed):
-                faults.append(self._describe(error))
+            if not explained and not pending.could_mend(error):
+                faults += map(self._describe, _within_choice(error))
         return args, faults
 
     def _matches(self, name: str) -> bool:
@@ -89,8 +92,7 @@ class Signature:
                 f"{self._cap} needs the argument {name!r}.",
                 f"Add it: {shorten(str(about))}" if about else "Add it.",
             )
-        if keyword == "type":
-            wanted = details["types"]
+        if wanted := _wanted_types(error):
             if "string" in wanted and isinstance(value, int | float):
                 hint = "Put it in quotes, or in an expression use string(...)."
             elif isinstance(value, str) and {"integer", "number", "boolean"} & set(wanted):
@@ -139,11 +141,40 @@ def _object_parts(root: dict[str, Any]) -> Iterator[dict[str, Json]]:
             waiting.append(target)
 
 
-def _rests_on(error: jsonschema_rs.ValidationError, computed: Sequence[Path]) -> bool:
-    """Whether a value that is not known yet could make the error go away."""
-    if computed and _CONDITIONAL.intersection(error.evaluation_path):
-        return True
-    at = tuple(error.instance_path)
-    return any(
-        at[: len(path)] == path or (path[: len(at)] == at and error.kind.name not in _ABOUT_SHAPE) for path in computed
-    )
+def _choices(error: jsonschema_rs.ValidationError) -> list[list[jsonschema_rs.ValidationError]]:
+    """What each choice of an anyOf or a oneOf found wrong."""
+    return getattr(error.kind, "context", [])
+
+
+def _wanted_types(error: jsonschema_rs.ValidationError) -> list[str]:
+    """The types that would do, if all that is wrong is the value's type."""
+    if error.kind.name == "type":
+        return list(error.kind.as_dict()["types"])
+    choices = [_types_for(errors, error) for errors in _choices(error)]
+    return list(dict.fromkeys(chain.from_iterable(choices))) if all(choices) else []
+
+
+def _types_for(errors: list[jsonschema_rs.ValidationError], whole: jsonschema_rs.ValidationError) -> list[str]:
+    return [name for error in errors if error.instance_path == whole.instance_path for name in _wanted_types(error)]
+
+
+def _within_choice(error: jsonschema_rs.ValidationError) -> list[jsonschema_rs.ValidationError]:
+    """If only one choice takes a value of this type, as with an optional argument, its errors are the ones to tell."""
+    fitting = [errors for errors in _choices(error) if not _types_for(errors, error)]
+    return [inner for each in fitting[0] for inner in _within_choice(each)] or [error] if len(fitting) == 1 else [error]
+
+
+class _Pending:
+    """The places of the values that are not known yet."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = set(paths)
+        self._holders = {path[:length] for path in paths for length in range(len(path))}
+
+    def could_mend(self, error: jsonschema_rs.ValidationError) -> bool:
+        at = tuple(error.instance_path)
+        return (
+            at in self._paths
+            or (at in self._holders and error.kind.name not in _ABOUT_SHAPE)
+            or bool(self._paths and _CONDITIONAL.intersection(error.evaluation_path))
+        )

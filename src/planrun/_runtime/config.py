@@ -34,14 +34,14 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:
         return msgspec.convert(document, Config)
     except OSError as error:
         raise ConfigError(f"The config {shown} cannot be read: {error.strerror}.") from None
-    except (PlanError, tomllib.TOMLDecodeError) as error:
-        raise ConfigError(f"{shown} is not valid TOML: {error}") from None
     except msgspec.ValidationError as error:
         raise ConfigError(f"{shown}: {_reworded(str(error))}") from None
+    except (PlanError, RecursionError, ValueError) as error:
+        raise ConfigError(f"{shown} is not valid TOML: {error}") from None
 
 
 def _reworded(error: str) -> str:
-    unknown = re.fullmatch(r"Object contains unknown field `(.*)`(?: - at `\$\.(\w+).*)?", error)
+    unknown = re.fullmatch(r"Object contains unknown field `(.*?)`(?: - at `\$\.(\w+).*)?", error)
     if not unknown:
         return error.replace(" - at `$.", " at `") + "."
     key, table = unknown[1], unknown[2] or ""

@@ -54,6 +54,8 @@ class _Checker:
         self._inputs = inputs
         self._problems = problems
         self._suggestions = 0
+        self._optional_inputs: set[str] = set()
+        """Those that the plan has asked about with has(), and so may do without."""
 
     def visit(self, node: Node, names: _InView) -> None:
         """Check the node, and add to `names` what it binds for those that come after."""
@@ -117,6 +119,7 @@ class _Checker:
             return [Mistake(f"Nothing is called {name!r}.", self._instead(name, names)) for name in undeclared.names]
         except Mistake as mistake:
             return [mistake]
+        self._optional_inputs.update(path[1] for path in program.tested if len(path) == 2 and path[0] == "input")
         found = {wrong.message: wrong for path in program.paths if (wrong := self._path_mistake(path, names))}
         mistakes = list(found.values())
         if wanted and not program.compiled.return_type().name().startswith(("DYN", wanted[0])):
@@ -138,7 +141,7 @@ class _Checker:
                 "A name is seen by the nodes that start after it: not by parallel siblings, nor outside its for_each."
             )
             return Mistake(f"{name!r} is not bound at this point.", hint)
-        if name == "input" and field and field not in self._inputs:
+        if name == "input" and field and field not in self._inputs and field not in self._optional_inputs:
             near = closest(field, self._inputs)
             hint = f"Did you mean 'input.{near}'?" if near else f"Give it one: --input {field}=VALUE."
             return Mistake(f"The run has no input {field!r}.", hint)

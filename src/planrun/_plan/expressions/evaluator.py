@@ -1,15 +1,15 @@
 """Compiles a plan's expressions once, and evaluates them to plain JSON values."""
 
-import math
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from planrun._plan.errors import Mistake
-from planrun._plan.expressions.references import Parts, parts_of, read_references, select
+from planrun._plan.expressions.references import Parts, parts_of, read_references, rename, select
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import fill
+from planrun._plan.expressions.values import as_json
 from planrun._plan.nodes import CEL, Json
 from planrun._plan.results import RECORD_FIELDS, Result
 from planrun._plan.wording import shorten, suggest
@@ -20,13 +20,29 @@ if TYPE_CHECKING:
 _COMPILE_ERROR = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+# The library cannot declare a variable with one of these names, so a plan's own goes in under another.
+_TYPE_NAMES = {
+    "bool",
+    "bytes",
+    "double",
+    "dyn",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+}
+_NAMESPACES = {("base64",), ("cel",), ("lists",), ("math",), ("optional",), ("strings",)}
 _HINTS = {
+    "_?_:_": "Both sides of ? : need one type. If they differ, write dyn(x) for one.",
     "Syntax error": "This is CEL: write && || ! true null, a ? b : c, and 'text' in quotes.",
     "Iteration budget": "One expression may loop 10,000 times. Use a for_each, or head and tail.",
     "recursion limit": "One expression may nest 32 deep. For a long text, use [a, b, c].join('').",
     "atching overload": "CEL converts nothing by itself. Use string(x), int(x), double(x) or json(x).",
     "Unimplemented type": "An optional needs .orValue(...) at its end.",
-    "plain_value": "An optional needs .orValue(...) at its end.",
 }
 
 
@@ -34,6 +50,8 @@ class Program(NamedTuple):
     compiled: "cel.Expression"
     paths: list[tuple[str, ...]]
     """The paths that surely start at one of the plan's names, and not at a macro's variable."""
+    tested: set[tuple[str, ...]]
+    """The paths that has() asks about."""
     parts: dict[str, Parts]
 
 
@@ -53,6 +71,8 @@ class Evaluator:
     def __init__(self, names: frozenset[str]) -> None:
         """`names` is every name in the plan. Which are in view where is the check's business."""
         self._names = names
+        self._aliases = {name: f"{name}_as_planned" for name in names & _TYPE_NAMES}
+        self._declared = names.difference(self._aliases).union(self._aliases.values())
         self._programs: dict[str, Program] = {}
 
     def compile(self, source: str) -> Program:
@@ -61,12 +81,13 @@ class Evaluator:
         from planrun._plan.expressions.library import environment  # A plan without expressions never loads CEL.
 
         try:
-            compiled = environment(self._names).compile(source)
+            compiled = environment(self._declared).compile(rename(source, self._aliases))
         except RuntimeError as error:
             raise _compile_mistake(source, str(error)) from None
-        paths, local_names = read_references(source)
+        paths, local_names, tested = read_references(source)
         paths = [path for path in paths if path[0] in self._names]
-        program = Program(compiled, [path for path in paths if path[0] not in local_names], parts_of(paths))
+        sure = [path for path in paths if path[0] not in local_names and path not in _NAMESPACES]
+        program = Program(compiled, sure, tested, parts_of(paths))
         self._programs[source] = program
         return program
 
@@ -76,15 +97,17 @@ class Evaluator:
 
     def _value(self, source: str, scope: Scope) -> Json:
         program = self.compile(source)
-        variables = {name: select(scope.get(name), parts) for name, parts in program.parts.items()}
+        variables = {
+            self._aliases.get(name, name): select(scope.get(name), parts) for name, parts in program.parts.items()
+        }
         try:
             _refuse_nul(variables)
             value = program.compiled.eval(data=variables)
             if value.type().name() == "ERROR":
                 raise ValueError(value.value())
-            return _as_json(value.plain_value())
+            return as_json(value.plain_value())
         except (RuntimeError, SystemError, TypeError, ValueError) as error:
-            reason = shorten(_STATUS.sub("", str(error)), 300).rstrip(".")
+            reason = shorten(_STATUS.sub("", str(error.__cause__ or error)), 300).rstrip(".")
             hint = _hint(reason) or _missing_part(program, scope) or "Check it against the results that it reads."
             raise Mistake(f"The expression {shorten(source)!r} failed: {reason}.", hint) from None
 
@@ -93,7 +116,7 @@ def _compile_mistake(source: str, report: str) -> Mistake:
     if names := re.findall(r"undeclared reference to '\.?(\w+)", report):
         return Undeclared(list(dict.fromkeys(names)))
     found = _COMPILE_ERROR.search(report)
-    reason = f"{found[3]}, at column {found[2]}" if found else _STATUS.sub("", report)
+    reason = f"{_STATUS.sub('', found[3])}, at column {found[2]}" if found else _STATUS.sub("", report)
     return Mistake(f"The expression {shorten(source)!r} is not valid: {reason}.", _hint(reason))
 
 
@@ -102,20 +125,6 @@ def _refuse_nul(variables: dict[str, Json]) -> None:
     encoded = msgspec.json.encode(variables)
     if b"\\u0000" in encoded and _ESCAPED_NUL.search(encoded):
         raise ValueError("it reads text with a NUL character, which CEL cannot hold")
-
-
-def _as_json(value: Json) -> Json:
-    if isinstance(value, list):
-        return [_as_json(item) for item in value]
-    if isinstance(value, dict):
-        # CEL's own order differs from one process to the next.
-        keyed = {
-            key if isinstance(key, str) else msgspec.json.encode(key).decode(): item for key, item in value.items()
-        }
-        return {key: _as_json(keyed[key]) for key in sorted(keyed)}
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"it gave {value}, which JSON cannot hold")
-    return msgspec.to_builtins(value)
 
 
 def _missing_part(program: Program, scope: Scope) -> str:

@@ -8,6 +8,7 @@ import msgspec
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
 
+from planrun._plan.expressions.values import as_json
 from planrun._plan.nodes import Json
 
 _TYPE = cel.Type
@@ -23,15 +24,22 @@ def _sum(numbers: list[Json]) -> Json:
 
 
 def _json(value: Json) -> str:
-    return msgspec.json.encode(value, order="sorted").decode()
+    return msgspec.json.encode(as_json(value)).decode()
+
+
+def _uncut(part: Json) -> Json:
+    # The library would end the text at that character, and say nothing.
+    if isinstance(part, str) and "\0" in part:
+        raise ValueError("head and tail cannot give text with a NUL character")
+    return part
 
 
 def _head(items: Json, size: int) -> Json:
-    return items[: max(size, 0)]
+    return _uncut(items[: max(size, 0)])
 
 
 def _tail(items: Json, size: int) -> Json:
-    return items[-size:] if size > 0 else items[:0]
+    return _uncut(items[-size:] if size > 0 else items[:0])
 
 
 def _function(name: str, body: Callable[..., Json], returns: cel.Type, *choices: list[cel.Type]) -> cel.FunctionDecl:

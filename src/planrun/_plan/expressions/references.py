@@ -6,6 +6,7 @@ the text does not say, the whole is handed over.
 """
 
 import re
+from itertools import pairwise
 from typing import TypeAlias
 
 from planrun._plan.nodes import Json
@@ -19,7 +20,7 @@ _TOKEN = re.compile(
     rf"""
       (?:[bB]?[rR]|[rR][bB])(?P<raw>\"\"\"|'''|"|').*?(?P=raw)
     | [bB]?(?P<quote>\"\"\"|'''|"|')(?:\\.|[^\\])*?(?P=quote)
-    | //[^\n]*+ | \d\w*+
+    | //[^\n]*+ | \d\w*+ | `[^`]*+` | (?P<has>has\s*+\()
     | (?:\b(?:all|exists|exists_one|map|filter|bind|sortBy|optMap|optFlatMap)\s*\(\s*)(?=(?P<local>{_WORD})\s*,)
     | \.\??\s*(?!{_WORD}\s*\(){_WORD}
     | (?P<path>{_WORD}(?!\s*\()(?:\s*\.\s*{_WORD}(?!\s*\())*+)
@@ -29,11 +30,27 @@ _TOKEN = re.compile(
 )
 
 
-def read_references(source: str) -> tuple[list[tuple[str, ...]], set[str]]:
-    """The dotted paths in an expression, and the names that its macros declare."""
+def read_references(source: str) -> tuple[list[tuple[str, ...]], set[str], set[tuple[str, ...]]]:
+    """The dotted paths in an expression, the names that its macros declare, and the paths that has() asks about."""
     tokens = list(_TOKEN.finditer(source))
-    paths = [tuple(part.strip() for part in token["path"].split(".")) for token in tokens if token["path"]]
-    return list(dict.fromkeys(paths)), {token["local"] for token in tokens if token["local"]}
+    paths = dict.fromkeys(_split(token["path"]) for token in tokens if token["path"])
+    local_names = {token["local"] for token in tokens if token["local"]}
+    tested = {_split(token["path"]) for before, token in pairwise(tokens) if before["has"] and token["path"]}
+    return list(paths), local_names, tested
+
+
+def _split(path: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in path.split("."))
+
+
+def rename(source: str, aliases: dict[str, str]) -> str:
+    """Put an alias for each of these names, where it starts a path."""
+
+    def renamed(token: re.Match[str]) -> str:
+        name = _split(token["path"] or "")[0]
+        return aliases.get(name, name) + token[0].removeprefix(name)
+
+    return _TOKEN.sub(renamed, source) if aliases else source
 
 
 def parts_of(paths: list[tuple[str, ...]]) -> dict[str, Parts]:

@@ -26,11 +26,15 @@ def read_document(source: Mapping[str, Json] | str | bytes, limits: Limits) -> J
 
 def plain_copy(value: Json, place: str, limits: Limits) -> Json:
     """Copy a value that must be JSON, refusing one that is not or that is too large with its aliases written out."""
-    _Measure(place, limits).size(value, depth=1)
+    _Measure(place, limits).size(value)
     try:
-        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=dict))
-    except (ValueError, RecursionError) as error:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_as_base_type))
+    except (TypeError, ValueError, RecursionError) as error:
         raise refusal(place, f"It cannot be written as JSON: {encodable(str(error))}.") from None
+
+
+def _as_base_type(value: Json) -> Json:
+    return next((base for base in (str, int, float) if isinstance(value, base)), dict)(value)
 
 
 def _unwrap(document: Json, limits: Limits) -> Json:
@@ -55,30 +59,33 @@ class _Measure:
     def __init__(self, place: str, limits: Limits) -> None:
         self._place = place
         self._limits = limits
-        self._sizes: dict[int, int] = {}
+        self._seen: dict[int, tuple[int, int]] = {}
         self._path: list[str | int] = []
 
-    def size(self, value: Json, depth: int) -> int:
+    def size(self, value: Json) -> tuple[int, int]:
+        """Its bytes, and how many levels deep it goes."""
         if not isinstance(value, dict | list | tuple | Mapping):
             if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-                return 2
+                return 1, 0
             what = value if isinstance(value, float) else f"a {type(value).__name__}"
             raise refusal(encodable(dotted(self._place, self._path)), f"JSON cannot hold {what}.")
-        if known := self._sizes.get(id(value)):
-            return known
-        if depth > self._limits.nesting:
+        total, levels = self._seen.get(id(value), (0, 1))
+        if len(self._path) + levels > self._limits.nesting:
             message = f"It contains itself, or is nested more than {self._limits.depth} nodes deep."
             raise refusal(self._place, message, how_to_raise("depth"))
-        total = 2
+        if total:
+            return total, levels
+        total = 1 + max(len(value), 1)
         for key, item in enumerate(value) if isinstance(value, list | tuple) else value.items():
             total += len(key) + 3 if isinstance(key, str) else 0
             if type(item) is str:
                 total += len(item) + 2
             else:
                 self._path.append(key)
-                total += self.size(item, depth + 1)
+                size, below = self.size(item)
+                total, levels = total + size, max(levels, below + 1)
                 self._path.pop()
         if total > self._limits.plan_bytes:
             raise _too_large(self._place, self._limits, ", with its aliases and shared nodes written out")
-        self._sizes[id(value)] = total
-        return total
+        self._seen[id(value)] = total, levels
+        return total, levels

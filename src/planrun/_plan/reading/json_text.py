@@ -13,9 +13,9 @@ from planrun._plan.errors import PlanError, refusal
 from planrun._plan.nodes import Json
 from planrun._plan.reading.text import position
 from planrun._plan.settings import Limits, how_to_raise
+from planrun._plan.wording import shorten
 
-BLANK = r"(?:\s|//[^\r\n]*+|/\*.*?\*/)*+"
-_BLANK = re.compile(BLANK, re.DOTALL)
+_BLANK = re.compile(r"(?:\s++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _TOKEN = re.compile(
     r"""[^"'/{}\[\]\w$]*+(?:
         (?P<open>[{\[]) | (?P<close>[}\]])
@@ -26,18 +26,23 @@ _TOKEN = re.compile(
 )
 _SOUND_STRING = re.compile(r"""(?:[^\\\r\n]++|\\["'\\/bfnrt\r\n]\n?|\\u[0-9a-fA-F]{4})*+""")
 _NEEDS_A_LOOK = re.compile(r"[\\\r\n]")
+_TRUNCATED = "The text is truncated: what opens here is never closed.", "Write it out in full."
+
+
+class _Flaw(NamedTuple):
+    at: int
+    message: str
+    hint: str
 
 
 class Extent(NamedTuple):
     end: int
-    keys: set[str]
-    """The keys of the outermost object."""
-    fault: PlanError | None
+    fault: _Flaw | None
     """The first thing that would be misread. It matters only if the text turns out to be wanted."""
 
 
 def truncated(place: str) -> PlanError:
-    return refusal(place, "The text is truncated: what opens here is never closed.", "Write it out in full.")
+    return refusal(place, *_TRUNCATED)
 
 
 def skip_blank(text: str, start: int = 0) -> int:
@@ -59,35 +64,36 @@ def scan(text: str, start: int, limits: Limits) -> Extent:
                 message = f"It is nested more than {limits.depth} nodes deep."
                 raise refusal(position(text, at - 1), message, how_to_raise("depth"))
         elif kind == "close":
-            keys = opened.pop()[1]
+            opened.pop()
             if not opened:
-                return Extent(at, keys, fault)
+                return Extent(at, fault)
         elif kind == "colon":
-            key, keys = token["word"].strip("\"'"), opened[-1][1]
+            word, keys = token["word"], opened[-1][1]
+            key = word[1:-1] if word[0] in "\"'" else word
             if key in keys and not fault:
-                fault = refusal(position(text, token.start("word")), f"The key {key!r} is given twice.", "Keep one.")
+                fault = _Flaw(token.start("word"), f"The key {shorten(key)!r} is given twice.", "Keep one.")
             keys.add(key)
         elif kind == "unclosed":
             opened.append((token.start(kind), set()))
             break
         if (kind == "word" or kind == "colon") and not fault and _NEEDS_A_LOOK.search(token["word"]):
             fault = _string_fault(text, *token.span("word"))
-    return Extent(len(text), opened[0][1], fault or truncated(position(text, opened[-1][0])))
+    return Extent(len(text), fault or _Flaw(opened[-1][0], *_TRUNCATED))
 
 
-def _string_fault(text: str, start: int, end: int) -> PlanError | None:
+def _string_fault(text: str, start: int, end: int) -> _Flaw | None:
     sound = _SOUND_STRING.match(text, start, end)
     if sound is None or (at := sound.end()) == end:
         return None
     if text[at] == "\\":
-        return refusal(position(text, at), f"JSON has no escape {text[at : at + 2]}.", "Write a backslash as \\\\.")
+        return _Flaw(at, f"JSON has no escape {text[at : at + 2]}.", "Write a backslash as \\\\.")
     hint = "Close its quotes, or write the line break as \\n."
-    return refusal(position(text, start), "This string runs past the end of its line.", hint)
+    return _Flaw(start, "This string runs past the end of its line.", hint)
 
 
 def parse(text: str, start: int, extent: Extent) -> Json:
     if extent.fault:
-        raise extent.fault
+        raise refusal(position(text, extent.fault.at), extent.fault.message, extent.fault.hint)
     try:
         return pyjson5.decode(text[start : extent.end], maxdepth=-1)
     except pyjson5.Json5DecoderException as error:

@@ -25,10 +25,14 @@ _NUMBER = re.compile(
     r"|(?P<real>[-+]?(?:\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?)"
 )
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|seq|map)")
+# libyaml takes these for line breaks, and would fold the text around them.
+_BREAKS_ONLY_IN_1_1 = re.compile(r"[\x85\u2028\u2029]")
 _QUOTE_IT = "Put quotes around text that starts with ! & * or holds ': ', ' #', or in {...} a comma or ?."
 
 
 def read_yaml(text: str, limits: Limits) -> Json:
+    if odd := _BREAKS_ONLY_IN_1_1.search(text):
+        raise _bad_character(text, odd.start())
     try:
         return _Reader(yaml.parse(text, yaml.CBaseLoader), limits).only_document()
     except yaml.MarkedYAMLError as error:
@@ -37,11 +41,16 @@ def read_yaml(text: str, limits: Limits) -> Json:
             raise truncated(_place(error.context_mark)) from None
         tab = mark and text[mark.index : mark.index + 1] == "\t"
         hint = "Indent with spaces, not tabs." if tab else f"Check the indentation. {_QUOTE_IT}"
+        if mark and (odd := text.rfind("\xa0", 0, mark.index + 1)) >= 0:
+            hint = f"There is a no-break space at {position(text, odd)}, which YAML does not take for a space. {hint}"
         raise refusal(_place(mark), f"This is not valid YAML: {error.problem}.", hint) from None
     except yaml.reader.ReaderError as error:
-        at = len(text.encode()[: error.position].decode(errors="ignore"))
-        hint = 'Remove it, or write it as an escape in "double quotes".'
-        raise refusal(position(text, at), f"YAML does not allow the character {text[at : at + 1]!r}.", hint) from None
+        raise _bad_character(text, len(text.encode()[: error.position].decode(errors="ignore"))) from None
+
+
+def _bad_character(text: str, at: int) -> PlanError:
+    hint = 'Remove it, or write it as an escape in "double quotes".'
+    return refusal(position(text, at), f"YAML cannot hold the character {text[at : at + 1]!r} as it is.", hint)
 
 
 def _place(mark: Json) -> str:
