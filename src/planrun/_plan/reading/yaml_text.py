@@ -41,8 +41,8 @@ def read_yaml(text: str, limits: Limits) -> Json:
             raise truncated(_place(error.context_mark)) from None
         tab = mark and text[mark.index : mark.index + 1] == "\t"
         hint = "Indent with spaces, not tabs." if tab else f"Check the indentation. {_QUOTE_IT}"
-        if mark and (odd := text.rfind("\xa0", 0, mark.index + 1)) >= 0:
-            hint = f"There is a no-break space at {position(text, odd)}, which YAML does not take for a space. {hint}"
+        if mark and (space := text.rfind("\xa0", 0, mark.index + 1)) >= 0:
+            hint = f"There is a no-break space at {position(text, space)}, which YAML does not take for a space. {hint}"
         raise refusal(_place(mark), f"This is not valid YAML: {error.problem}.", hint) from None
     except yaml.reader.ReaderError as error:
         raise _bad_character(text, len(text.encode()[: error.position].decode(errors="ignore"))) from None
