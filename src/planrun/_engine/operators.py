@@ -5,6 +5,7 @@ every child that was started is waited for. What a stop does to the operator its
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,8 @@ RunBranch: TypeAlias = Callable[[int, Stop], Awaitable[Result]]
 """Runs the child, or the turn of a loop, with that number."""
 
 _NO_OUTPUT = Result("succeeded", "none")
+# A very wide fan-out starts in batches, so that a cancel, and every other run, is heard in between.
+_STARTS_BETWEEN_YIELDS = 256
 
 
 class Verdict(NamedTuple):
@@ -74,12 +77,13 @@ async def _fan_out(
 ) -> tuple[list[Result], int | None]:
     """The results in plan order, and the number of the first in time of which `decides` held."""
     results = [NOT_REACHED] * size
-    waiting = iter(range(size))
+    waiting = deque(range(size))
     decider: int | None = None
 
     async def work() -> None:
         nonlocal decider
-        while not branches.cause and (number := next(waiting, None)) is not None:
+        while waiting and not branches.cause:
+            number = waiting.popleft()
             result = results[number] = await run(number, branches)
             if decider is None and decides(result):
                 decider = number
@@ -88,11 +92,17 @@ async def _fan_out(
 
     with Stop(stop) as branches:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(size, at_once)):
+            for workers in range(1, min(size, at_once) + 1):
+                if not waiting or branches.cause:
+                    break
                 group.create_task(work())
+                if workers % _STARTS_BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)
     return results, decider
 
 
 def _summed(results: Iterable[Result], culprit: Result | None) -> Result:
     effect = combined_effect(result.effect for result in results)
-    return Result("failed", effect, culprit.failure) if culprit else Result("succeeded", effect)
+    if culprit is None:
+        return Result("succeeded", effect)
+    return Result("failed" if culprit.failure else "canceled", effect, culprit.failure)

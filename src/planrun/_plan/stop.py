@@ -86,7 +86,7 @@ class Stop:
 class Interrupt:
     """Leaves its `with` block `grace` seconds after a stop, or at once in a hurry. Execution goes on below it."""
 
-    __slots__ = ("_cancels", "_grace", "_stop", "_task", "_timers")
+    __slots__ = ("_cancels", "_earlier_cancels", "_grace", "_stop", "_task", "_timers")
 
     def __init__(self, stop: Stop, grace: float = 0) -> None:
         self._stop = stop
@@ -98,6 +98,8 @@ class Interrupt:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
+        # Before Python 3.13, a TaskGroup that fails leaves this count raised for good.
+        self._earlier_cancels = task.cancelling()
         self._stop.listen(self._on_stop)
 
     def __exit__(
@@ -111,7 +113,8 @@ class Interrupt:
             timer.cancel()
         for _ in range(self._cancels):
             self._task.uncancel()
-        return kind is asyncio.CancelledError and self._cancels > 0 and not self._task.cancelling()
+        only_ours = self._cancels > 0 and self._task.cancelling() <= self._earlier_cancels
+        return kind is asyncio.CancelledError and only_ours
 
     def _on_stop(self, _: Result) -> None:
         # Never cancel from here: the stop may come from inside the task, which may leave the block without a wait.

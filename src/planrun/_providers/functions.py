@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from planrun._plan.errors import ConfigError
+from planrun._plan.errors import ConfigError, Mistake
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.stop import Interrupt, Stop
@@ -47,8 +47,11 @@ class Functions:
         function = self._functions[tool.name]
         try:
             keywords = _convert(args, function.types) if args else args
-        except msgspec.ValidationError as error:
-            return failed("BAD_ARGUMENTS", f"{tool.cap} refuses its arguments: {error}.", "Correct them.", "none")
+        except Mistake as mistake:
+            return failed("BAD_ARGUMENTS", mistake.message, mistake.hint, "none")
+        task = asyncio.current_task()
+        assert task is not None
+        earlier_cancels = task.cancelling()
         try:
             if function.is_coroutine:
                 value = function.body(**keywords)
@@ -64,10 +67,15 @@ class Functions:
                 return _result_of(tool, await value)
             return attempt.stop.result("stopped")
         except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            # The function shares our task, and may have left its count of cancels too high for Interrupt to read.
+            if attempt.stop.cause and function.is_coroutine:
+                return attempt.stop.result("stopped")
+            if task.cancelling() > earlier_cancels:
                 raise
             return _raised(tool, error)
-        except (Exception, SystemExit) as error:  # noqa: BLE001
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # noqa: BLE001
             return _raised(tool, error)
 
     async def aclose(self, hurry: Stop) -> None:
@@ -77,6 +85,8 @@ class Functions:
 def _describe(name: str, body: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if not callable(body):
         raise ConfigError(f"functions[{name!r}] cannot be called.")
+    if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+        raise ConfigError(f"functions[{name!r}] is a generator, so a call would run none of it. Return a list.")
     parameters = _parameters(body)
     if parameters is None:
         return {"type": "object"}, {}
@@ -84,7 +94,7 @@ def _describe(name: str, body: Callable[..., Any]) -> tuple[dict[str, Any], dict
         raise ConfigError(f"functions[{name!r}] has a positional-only parameter. A plan gives arguments by name.")
     named = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
     types = {each.name: each.annotation for each in named if _has_schema(each.annotation)}
-    schemas, definitions = msgspec.json.schema_components(types.values(), schema_hook=_path_schema)
+    schemas, definitions = msgspec.json.schema_components(types.values(), schema_hook=_other_schema)
     schema = {
         "type": "object",
         "properties": {each.name: {} for each in named} | dict(zip(types, schemas, strict=True)),
@@ -97,22 +107,29 @@ def _describe(name: str, body: Callable[..., Any]) -> tuple[dict[str, Any], dict
 def _parameters(body: Callable[..., Any]) -> list[inspect.Parameter] | None:
     # Annotations in quotes may name what exists only for a type checker, and some built-in functions have no signature.
     for signature in (partial(inspect.signature, eval_str=True), inspect.signature):
-        with suppress(NameError, AttributeError, ValueError):
+        with suppress(AttributeError, NameError, SyntaxError, TypeError, ValueError):
             return list(signature(body).parameters.values())
     return None
 
 
-def _path_schema(kind: type) -> dict[str, Any]:
+def _other_schema(kind: type) -> dict[str, Any]:
+    """For the types that msgspec does not know and `_other_value` can make: paths and pydantic's models."""
     if kind is Path:
         return {"type": "string"}
+    if hasattr(kind, "model_validate"):
+        return {"type": "object"}
     raise NotImplementedError
+
+
+def _other_value(kind: type, value: Json) -> object:
+    return getattr(kind, "model_validate", kind)(value)
 
 
 def _has_schema(annotation: Any) -> bool:
     if annotation is inspect.Parameter.empty or isinstance(annotation, str):
         return False
     try:
-        msgspec.json.schema(annotation, schema_hook=_path_schema)
+        msgspec.json.schema(annotation, schema_hook=_other_schema)
     except (TypeError, NameError):
         return False
     return True
@@ -120,10 +137,14 @@ def _has_schema(annotation: Any) -> bool:
 
 def _convert(args: dict[str, Json], types: Mapping[str, Any]) -> dict[str, Any]:
     """A copy, so that the function cannot change the plan or an earlier result."""
-    return {
-        name: msgspec.convert(value, types[name], dec_hook=lambda kind, text: kind(text)) if name in types else value
-        for name, value in msgspec.to_builtins(args).items()
-    }
+    keywords: dict[str, Any] = msgspec.to_builtins(args)
+    for name in filter(types.__contains__, args):
+        try:
+            keywords[name] = msgspec.convert(keywords[name], types[name], dec_hook=_other_value)
+        except Exception as error:  # noqa: BLE001
+            # A class may refuse a value with any error of its own.
+            raise Mistake(encodable(f"args.{name}: {error}."), "Correct it.") from None
+    return keywords
 
 
 def _plain(value: object) -> Json:

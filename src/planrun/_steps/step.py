@@ -59,17 +59,16 @@ class Step:
             args = self._evaluator.evaluate(call.args, self._scope) if call.computed else call.args
         except Mistake as mistake:
             return self._ended(bad_expression(mistake))
-        result = self._ended(await self._try(args, stop))
-        while self._attempt <= call.retry and may_retry(result, self._repeatable) and not stop.cause:
+        result = latest = self._ended(await self._try(args, stop))
+        while self._attempt <= call.retry and may_retry(latest, self._repeatable) and not stop.cause:
             await stop.sleep(retry_delay(self._shared.timing.retry_delay, self._attempt))
             if stop.cause:
                 break
             self._attempt += 1
-            earlier, result = result.effect, await self._try(args, stop)
+            latest = await self._try(args, stop)
             # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
-            if not result.ok and (earlier == "unknown" or result.effect == "none"):
-                result = replace(result, effect=earlier)
-            self._ended(result)
+            earlier_stands = not latest.ok and (result.effect == "unknown" or latest.effect == "none")
+            result = self._ended(replace(latest, effect=result.effect) if earlier_stands else latest)
         return result
 
     def _ended(self, result: Result) -> Result:
