@@ -1,0 +1,25 @@
+import asyncio
+import platform
+from importlib.metadata import version
+
+import click
+
+from benchmarks import scaling, step_cost
+
+GROUPS = {"step-cost": step_cost.report, "scaling": scaling.report}
+
+
+@click.command()
+@click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True, help="Timed runs of each case.")
+@click.option("--steps", type=click.IntRange(1), default=1000, show_default=True, help="Steps in one run.")
+def main(groups: tuple[str, ...], rounds: int, steps: int) -> None:
+    """Print the groups named, or all, as Markdown. Databases go under TMPDIR, which should be on a real disk."""
+    versions = ", ".join(f"{name} {version(name)}" for name in ("planrun", "langgraph"))
+    click.echo(f"{versions}, Python {platform.python_version()}, {platform.system()} {platform.machine()}.")
+    click.echo(f"Each figure is the median of {rounds} runs, with the least and the most in brackets.")
+    for name in groups or GROUPS:
+        click.echo(f"\n{asyncio.run(GROUPS[name](steps, rounds))}")
+
+
+main()
