@@ -188,6 +188,16 @@ async def test_a_cancel_does_not_queue_behind_slow_calls(server):
         assert ending((await run.wait()).result) == ("canceled", "stopped")
 
 
+@pytest.mark.parametrize("transport", ["http", "sse"])
+async def test_a_cancel_does_not_queue_behind_the_cancellations_of_other_calls(unruly, transport):
+    server = unruly(transport, cancel_delay=600)
+    async with Runtime(mcp=server.mcp, config=timing(grace=0.1, job_stop=10)) as runtime:
+        run = await runtime.start(parallel(do("s.look", HANGS), do("s.work", {"polls": [HANGS]})))
+        await eventually(lambda: server.calls("look") and server.calls("work/status"))
+        run.cancel()
+        assert [item.effect for item in (await run.wait()).result.items] == ["stopped", "stopped"]
+
+
 @pytest.mark.parametrize("reply", [{}, {"run_id": 7}, "started"])
 async def test_jobs_without_a_run_id_take_turns(unruly, reply):
     server = unruly()

@@ -106,6 +106,12 @@ async def test_blocks_and_structured_content_are_kept(unruly):
     assert (ran.result.text, ran.result.data, ran.result.content) == ("a picture", {"width": 2}, blocks)
 
 
+async def test_structured_content_alone_is_a_result(unruly):
+    result = {"structuredContent": {"width": None}, "isError": None}
+    ran = await run_plan(do("s.act", {"result": result}), mcp=unruly().mcp)
+    assert (ran.state, ran.result.data) == ("succeeded", {"width": None})
+
+
 async def test_progress_becomes_events(server):
     ran = await run_plan(do("s.act", {"progress": [1, 3]}), mcp=server.mcp)
     progress = [(event.fraction, event.message) for event in ran.events if event.event == "progress"]

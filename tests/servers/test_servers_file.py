@@ -47,7 +47,7 @@ async def test_variables_are_filled_in(unruly, transport, monkeypatch):
     server = unruly(transport)
     if transport == "stdio":
         server.entry["args"].append(written)
-    server.entry.update(env={"KEY": written}, headers={"X-Key": written})
+    server.entry.update(env={"KEY": written}, headers={"X-Key": written, "X-Unset": None})
     about = (await run_plan(do("s.about"), mcp=server.mcp)).result.data
     if transport == "stdio":
         assert (about["argv"], about["env"]["KEY"]) == ([meant], meant)

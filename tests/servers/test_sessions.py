@@ -82,6 +82,16 @@ async def test_references_in_schemas_do_not_hide_tools(unruly):
     assert problem.place.endswith("head.next.size")
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [{}, {"inputSchema": {}}, {"inputSchema": {"$ref": "#/$defs/gone"}}, {"outputSchema": {"$ref": "#/$defs/gone"}}],
+)
+async def test_a_tool_whose_schema_states_no_type_can_be_called_and_hides_no_other(unruly, odd):
+    server = unruly(tools=[tool("plain"), {"name": "odd"} | odd])
+    await run_plan(sequence(do("s.plain"), do("s.odd", {"n": None})), mcp=server.mcp)
+    assert (server.calls("plain"), server.calls("odd")) == ([{}], [{"n": None}])
+
+
 async def test_two_writers_of_one_path_both_leave_their_edit(unruly):
     Path("notes").touch()
     edits = do("s.edit", {"path": "notes", "line": "a"}), do("s.edit", {"path": "./notes", "line": "b"})

@@ -30,8 +30,29 @@ class _Client(httpx2.AsyncClient):
     def __init__(self, address: Address, on_failed_post: Callable[[], None] = lambda: None) -> None:
         super().__init__(headers=address.headers, limits=_LIMITS, timeout=_TIMEOUT)
         self._on_failed_post = on_failed_post
+        self._notices: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def seeing_notices_out(self) -> AsyncIterator[None]:
+        """A cancellation has to arrive before its session is ended."""
+        try:
+            yield
+            await asyncio.gather(*self._notices)
+        finally:
+            for notice in self._notices:
+                notice.cancel()
+
+    async def _send_notice(self, request: httpx2.Request) -> None:
+        with suppress(httpx2.RequestError):
+            await super().send(request)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if request.extensions.get("mcp.message_kind") == "background":
+            # The SDK posts notifications one by one, and nothing meanwhile. A job's cancel must not wait for them.
+            notice = asyncio.create_task(self._send_notice(request))
+            self._notices.add(notice)
+            notice.add_done_callback(self._notices.discard)
+            return httpx2.Response(202, request=request)
         # A session's own event stream comes and goes on the side, and says nothing of any call.
         on_the_side = request.method == "GET" and "mcp-session-id" in request.headers
         delivery = Delivery() if on_the_side else DELIVERY.get(Delivery())
@@ -71,6 +92,7 @@ async def streamable_transport(address: Address, longest_event: int) -> AsyncIte
         streamable_http_client(
             address.url, http_client=client, max_sse_event_size=longest_event, keep_open_on_network_error=True
         ) as streams,
+        client.seeing_notices_out(),
     ):
         yield streams
 
@@ -91,11 +113,16 @@ async def sse_transport(address: Address, longest_event: int, on_end: Callable[[
                     await to_session.send(each)
         end()
 
-    def client(headers: object = None, timeout: object = None, auth: object = None) -> httpx2.AsyncClient:
-        return _Client(address, end)
+    client = _Client(address, end)
+
+    def ours(headers: object = None, timeout: object = None, auth: object = None) -> httpx2.AsyncClient:
+        return client
 
     with to_session, from_server:
-        async with sse_client(address.url, httpx_client_factory=client, max_sse_event_size=longest_event) as streams:
+        async with (
+            sse_client(address.url, httpx_client_factory=ours, max_sse_event_size=longest_event) as streams,
+            client.seeing_notices_out(),
+        ):
             forwarding = asyncio.create_task(forward(streams[0]))
             try:
                 yield from_server, streams[1]

@@ -49,7 +49,7 @@ class _Entry(Struct, rename="camel"):
     url: str | None = None
     server_url: str | None = None
     http_url: str | None = None
-    headers: dict[str, _Scalar] | None = None
+    headers: dict[str, _Scalar | None] | None = None
     kind: str | None = field(default=None, name="type")
     transport: str | None = None
 
@@ -85,7 +85,7 @@ def read_entry(raw: Json, workspace: Path) -> Command | Address:
     except msgspec.ValidationError as error:
         raise Mistake(f"its entry is faulty: {error}.", "Correct it in the MCP file.") from None
     kind = entry.kind or entry.transport
-    transport = _TRANSPORTS.get(re.sub("[-_]", "", kind.lower())) if kind else None
+    transport = _TRANSPORTS.get(re.sub("[-_ ]", "", kind.lower())) if kind else None
     if kind and not transport:
         raise Mistake(f"there is no type {kind!r}.", suggest(kind, ["stdio", "http", "sse"]))
     variables = _Variables(workspace)
@@ -119,7 +119,9 @@ def _read_env_file(path: Path) -> dict[str, str]:
 
 
 def _address(entry: _Entry, url: str, transport: Literal["http", "sse"] | None, variables: "_Variables") -> Address:
-    headers = {name: variables.expand(value).strip() for name, value in (entry.headers or {}).items()}
+    headers = {
+        name: variables.expand(value).strip() for name, value in (entry.headers or {}).items() if value is not None
+    }
     address = Address(variables.expand(url).strip(), headers, transport)
     variables.require_all()
     if not _is_web_address(address.url):

@@ -6,7 +6,7 @@ the steps' own tasks.
 
 import asyncio
 import logging
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -21,6 +21,7 @@ from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._providers.mcp.delivery import DELIVERY, Delivery, Refused
 from planrun._providers.mcp.http import sse_transport, streamable_transport
+from planrun._providers.mcp.leniency import forgive
 from planrun._providers.mcp.replies import failure_of, result_of
 from planrun._providers.mcp.server_process import ServerProcess
 from planrun._providers.mcp.servers_file import Address
@@ -50,7 +51,6 @@ class Session:
         self._idle.set()
         self._calls = 0
         self._lost = False
-        self._cancelled_a_call = False
         self.tools: dict[str, Tool] = {}
         self.tools_changed = False
 
@@ -89,6 +89,7 @@ class Session:
                 self._transport(),
                 mode=mode,
                 cache=None,
+                middleware=[forgive],
                 validate_tool_results=False,
                 client_info=_WHO_WE_ARE,
                 message_handler=self._on_message,
@@ -96,10 +97,6 @@ class Session:
                 await self.list_tools()
                 self._opened.set_result(None)
                 await self._closing.wait()
-                if self._cancelled_a_call and self._process is None and not self._lost:
-                    # Over HTTP a cancellation may still be on its way. A ping goes out only after it.
-                    with suppress(MCPError):
-                        await self._client.session.send_ping()
         except Exception as error:  # noqa: BLE001
             return error
         return None
@@ -156,7 +153,6 @@ class Session:
             with Interrupt(attempt.stop, attempt.grace):
                 reply = await self._client.call_tool(name, args, progress_callback=on_progress)
                 return result_of(reply, self._limits.result_bytes), False
-            self._cancelled_a_call = True
             return attempt.stop.result("unknown"), False
         except Exception as error:  # noqa: BLE001
             if self._process.overflowed if self._process else _EVENT_TOO_LONG in str(error):
