@@ -6,6 +6,7 @@ the end of one step and the start of the next share a commit, and so do steps th
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 
 from planrun._journal.run_log import RunLog
@@ -22,7 +23,7 @@ class Recorder:
         self._published = 0
         self._committing = False
         self._closed = False
-        self._waiting: list[asyncio.Future[None]] = []
+        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._news = asyncio.Event()
         self.error: JournalError | None = None
         """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
@@ -43,10 +44,10 @@ class Recorder:
 
     async def committed(self) -> None:
         """Wait until all that has been emitted is on disk, or `error` is set."""
-        wanted = len(self._events)
-        while self._published < wanted:
-            self._waiting.append(self._loop.create_future())
-            await self._waiting[-1]
+        if self.is_behind:
+            waiter = self._loop.create_future()
+            self._waiting.append((len(self._events), waiter))
+            await waiter
 
     async def follow(self) -> AsyncIterator[Event]:
         """Every event from the first. A reader that is slow, or goes away, holds up nothing."""
@@ -85,8 +86,7 @@ class Recorder:
     def _publish(self, upto: int) -> None:
         self._published = upto
         self._news.set()
-        if self._waiting:
-            waiting, self._waiting = self._waiting, []
-            for waiter in waiting:
-                if not waiter.done():
-                    waiter.set_result(None)
+        while self._waiting and self._waiting[0][0] <= upto:
+            _, waiter = self._waiting.popleft()
+            if not waiter.done():
+                waiter.set_result(None)

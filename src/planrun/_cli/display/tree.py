@@ -12,7 +12,7 @@ from rich.text import Text
 
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.layout import Folded, lay_out
-from planrun._cli.display.text import arguments, duration, one_line, silence, tally, title
+from planrun._cli.display.text import arguments, duration, in_words, one_line, silence, tally, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
@@ -112,7 +112,7 @@ def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:
     if row.started and state != "skipped":
         line.append(f"  {duration((row.ended or now) - row.started)}", "blue")
     if state not in ("pending", "running", "succeeded"):
-        line.append(f"  {state}", style)
+        line.append(f"  {in_words(state)}", style)
     if row.attempt > 1:
         line.append(f"  attempt {row.attempt}", "yellow")
     if state == "running" and row.child_count:
