@@ -19,4 +19,7 @@ class Host(Protocol):
 
     def emit(self, event: Event) -> None: ...
 
+    async def catch_up(self, stop: Stop) -> None:
+        """Return once what has been emitted is recorded, or at the stop."""
+
     def lock(self, name: str) -> asyncio.Lock: ...

@@ -126,10 +126,11 @@ class Interpreter:
         def run(number: int, stop: Stop) -> Awaitable[Result]:
             return self._visit(node.children[number], turn, scopes[number], stop)
 
+        pace = self._host.catch_up
         if isinstance(node, Race):
-            verdict = await operators.first_success(len(scopes), run, stop)
+            verdict = await operators.first_success(len(scopes), run, stop, pace)
         else:
-            verdict = await operators.side_by_side(len(scopes), run, stop, node.max_parallel, node.fail_fast)
+            verdict = await operators.side_by_side(len(scopes), run, stop, pace, node.max_parallel, node.fail_fast)
         # A name that several runners of a race bind is the winner's.
         for branch in scopes if verdict.winner is None else [*scopes, scopes[verdict.winner]]:
             scope.adopt(branch)
@@ -142,7 +143,8 @@ class Interpreter:
             result = (await operators.in_order(len(node.children), run_child, stop)).result
             return await self._with_data(node, result, own)
 
-        result = (await operators.side_by_side(len(items), run, stop, node.max_parallel, node.fail_fast)).result
+        pace = self._host.catch_up
+        result = (await operators.side_by_side(len(items), run, stop, pace, node.max_parallel, node.fail_fast)).result
         if result.ok and node.result is not None:
             result = replace(result, data=[item.data for item in result.items or ()])
         return Verdict(result)

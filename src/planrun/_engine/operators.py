@@ -15,8 +15,11 @@ from planrun._plan.stop import Stop
 RunBranch: TypeAlias = Callable[[int, Stop], Awaitable[Result]]
 """Runs the child, or the turn of a loop, with that number."""
 
+Pace: TypeAlias = Callable[[Stop], Awaitable[None]]
+"""Returns when there is room to start more."""
+
 _NO_OUTPUT = Result("succeeded", "none")
-# A very wide fan-out starts in batches, so that a cancel, and every other run, is heard in between.
+# A very wide fan-out starts in batches, so that a cancel is heard in between, and starts do not pile up unrecorded.
 _STARTS_BETWEEN_YIELDS = 256
 
 
@@ -57,23 +60,31 @@ async def until_one_succeeds(size: int, run: RunBranch, stop: Stop) -> Verdict:
     return Verdict(_summed(tried, next(filter(is_failure, reversed(tried)), None)))
 
 
-async def side_by_side(size: int, run: RunBranch, stop: Stop, at_once: int | None, fail_fast: bool) -> Verdict:
+async def side_by_side(
+    size: int, run: RunBranch, stop: Stop, pace: Pace, at_once: int | None, fail_fast: bool
+) -> Verdict:
     """Wait for all. With `fail_fast`, the first failure cancels the rest."""
-    results, first_failure = await _fan_out(size, run, stop, at_once or size, is_failure, fail_fast)
+    results, first_failure = await _fan_out(size, run, stop, pace, at_once or size, is_failure, fail_fast)
     summed = _summed(results, None if first_failure is None else results[first_failure])
     return Verdict(Result(summed.state, summed.effect, summed.failure, items=results))
 
 
-async def first_success(size: int, run: RunBranch, stop: Stop) -> Verdict:
+async def first_success(size: int, run: RunBranch, stop: Stop, pace: Pace) -> Verdict:
     """The first success wins, and the rest are cancelled and awaited."""
-    results, winner = await _fan_out(size, run, stop, size, lambda result: result.ok, True)
+    results, winner = await _fan_out(size, run, stop, pace, size, lambda result: result.ok, True)
     if winner is None:
         return Verdict(_summed(results, next(filter(is_failure, results), None)))
     return Verdict(with_output(_summed(results, None), results[winner]), winner)
 
 
 async def _fan_out(
-    size: int, run: RunBranch, stop: Stop, at_once: int, decides: Callable[[Result], bool], cancel_the_rest: bool
+    size: int,
+    run: RunBranch,
+    stop: Stop,
+    pace: Pace,
+    at_once: int,
+    decides: Callable[[Result], bool],
+    cancel_the_rest: bool,
 ) -> tuple[list[Result], int | None]:
     """The results in plan order, and the number of the first in time of which `decides` held."""
     results = [NOT_REACHED] * size
@@ -98,6 +109,7 @@ async def _fan_out(
                 group.create_task(work())
                 if workers % _STARTS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
+                    await pace(branches)
     return results, decider
 
 

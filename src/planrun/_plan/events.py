@@ -11,7 +11,7 @@ from planrun._plan.results import Effect, Failure, Result, State
 EventKind: TypeAlias = Literal["plan_started", "node_state", "progress", "control", "plan_complete"]
 
 
-class Event(Struct, omit_defaults=True):
+class Event(Struct, omit_defaults=True, gc=False):
     """Something that happened in a run. Fields that do not apply to its kind are None."""
 
     event: EventKind

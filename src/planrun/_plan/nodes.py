@@ -12,7 +12,7 @@ Json: TypeAlias = Any
 CEL = "$cel"
 
 
-class _Node(Struct, kw_only=True, omit_defaults=True, tag_field="op"):
+class _Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
     op: ClassVar[str]
     index: int
     """The node's place in the tree: parents first, children before `finally`, from 0."""

@@ -49,7 +49,7 @@ class Failure(Struct, frozen=True):
     """What to do about it."""
 
 
-class Result(Struct, frozen=True, omit_defaults=True):
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """The record of a node's end. Its fields can also be read by name: `result["text"]`."""
 
     state: State

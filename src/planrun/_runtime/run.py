@@ -15,7 +15,7 @@ from planrun._plan.events import Event
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json, walk
 from planrun._plan.results import Failure, Result, is_failure
-from planrun._plan.stop import Stop
+from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import suggest
 from planrun._steps.check import CheckedPlan
 from planrun._steps.step import Shared, Step
@@ -50,6 +50,10 @@ class _LocalHost:
 
     def emit(self, event: Event) -> None:
         self._recorder.emit(event)
+
+    async def catch_up(self, stop: Stop) -> None:
+        with Interrupt(stop):
+            await self._recorder.committed()
 
     def lock(self, name: str) -> asyncio.Lock:
         return self._shared.locks[name]
