@@ -1,10 +1,12 @@
 # Each target installs what it needs, under .venv and .tools. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-SERVERS := .tools/python-servers/installed .tools/node-servers/installed
+SERVERS := .tools/python-servers/installed .tools/python-robonix/installed .tools/node-servers/installed
+STUBS := planrun/_robonix/stubs
+protoc = "$(BIN)/python" -m grpc_tools.protoc -Iproto --python_out=$(1) --pyi_out=$(1) proto/$(STUBS)/*.proto
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/python-servers/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench stubs
 
 demo: .venv/planrun.installed .tools/python-servers/installed
 	@mkdir -p .tools/demo
@@ -18,6 +20,12 @@ lint: .venv/lint.installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	@rm -rf .tools/stubs && mkdir -p .tools/stubs
+	$(call protoc,.tools/stubs)
+	@diff -r -x __init__.py -x __pycache__ .tools/stubs/$(STUBS) src/$(STUBS) || { echo "The stubs are stale: make stubs"; exit 1; }
+
+stubs: .venv/lint.installed
+	$(call protoc,src)
 
 bench: .venv/bench.installed
 	"$(BIN)/python" -m benchmarks $(ARGS)
@@ -36,9 +44,9 @@ bench: .venv/bench.installed
 	"$(BIN)/python" -m pip install --quiet --group $*
 	@touch $@
 
-.tools/python-servers/installed: .venv/pip.installed pyproject.toml
+.tools/python-%/installed: .venv/pip.installed pyproject.toml
 	$(PYTHON) -m venv --without-pip $(@D)
-	"$(BIN)/python" -m pip --python $(@D)/bin/python install --quiet --group servers
+	"$(BIN)/python" -m pip --python $(@D)/bin/python install --quiet --group $*
 	@touch $@
 
 # Without npm, the tests that need this server are skipped, and say so.

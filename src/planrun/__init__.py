@@ -4,16 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from planrun._api.run import Run
+    from planrun._api.runtime import Runtime
+    from planrun._control.requests import ControlReply
     from planrun._journal.journal import Journal, RunRecord
     from planrun._plan.errors import ConfigError, JournalError, PlanError, PlanrunError, Problem
     from planrun._plan.events import Event
     from planrun._plan.results import Failure, Result
     from planrun._providers.provider import Tool
-    from planrun._runtime.run import Outcome, Run
-    from planrun._runtime.runtime import Runtime
+    from planrun._runtime.execution import Outcome
 
 __all__ = [
     "ConfigError",
+    "ControlReply",
     "Event",
     "Failure",
     "Journal",
@@ -31,13 +34,15 @@ __all__ = [
 
 # Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
 _HOMES = {
+    "_api.run": ("Run",),
+    "_api.runtime": ("Runtime",),
+    "_control.requests": ("ControlReply",),
     "_journal.journal": ("Journal", "RunRecord"),
     "_plan.errors": ("ConfigError", "JournalError", "PlanError", "PlanrunError", "Problem"),
     "_plan.events": ("Event",),
     "_plan.results": ("Failure", "Result"),
     "_providers.provider": ("Tool",),
-    "_runtime.run": ("Outcome", "Run"),
-    "_runtime.runtime": ("Runtime",),
+    "_runtime.execution": ("Outcome",),
 }
 
 if not TYPE_CHECKING:

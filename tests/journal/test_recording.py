@@ -110,7 +110,7 @@ async def test_a_cancel_does_not_wait_for_a_locked_database(home, workspace):
         with database_of(home) as database:
             database.execute("BEGIN IMMEDIATE")
             gate.set()
-            await eventually(lambda: run._recorder._events[-1].op_id == "held")
+            await eventually(lambda: run._execution._recorder.since(0)[-1].op_id == "held")
             run.cancel()
             await eventually(lambda: not is_alive(pid))
         ran = await finish(run)
@@ -121,8 +121,9 @@ async def test_a_cancel_does_not_wait_for_a_locked_database(home, workspace):
 
 async def test_a_start_that_is_cancelled_leaves_no_run(home, monkeypatch):
     async with Runtime() as runtime:
-        submitted, submit = asyncio.Event(), runtime._writer.submit
-        monkeypatch.setattr(runtime._writer, "submit", lambda *write: (submit(*write), submitted.set()))
+        writer, _ = runtime._core._recording
+        submitted, submit = asyncio.Event(), writer.submit
+        monkeypatch.setattr(writer, "submit", lambda *write: (submit(*write), submitted.set()))
         with database_of(home) as database:
             database.execute("BEGIN IMMEDIATE")
             starting = asyncio.create_task(runtime.start(do("list_dir")))

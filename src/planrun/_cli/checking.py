@@ -6,21 +6,24 @@ from typing import Any
 from planrun._cli.display.catalogue import tool_as_json, tool_in_brief
 from planrun._cli.display.text import as_json, complain, harmless, say
 from planrun._cli.options import Exit, Setup
-from planrun._cli.running import plan_source
+from planrun._cli.running import read_plan
+from planrun._control.forms import read_form
 from planrun._plan.errors import ConfigError, Mistake, PlanError
+from planrun._plan.nodes import Json
 from planrun._providers.provider import Tool
 
 
 def check_plan(setup: Setup, plan: str, inputs: dict[str, Any]) -> Exit:
-    runtime = setup.runtime(recorded=False)
-    source = plan_source(plan, runtime)
+    core = setup.core(recorded=False)
 
-    async def check() -> None:
-        async with runtime:
-            await runtime.check(source, inputs)
+    async def check(document: Json) -> None:
+        async with core:
+            await core.check(document, inputs)
 
     try:
-        asyncio.run(check())
+        document = read_plan(plan, core)
+        if not read_form(document):
+            asyncio.run(check(document))
     except PlanError as error:
         if setup.as_json:
             say(as_json({"ok": False, "problems": error.problems}))
@@ -30,14 +33,14 @@ def check_plan(setup: Setup, plan: str, inputs: dict[str, Any]) -> Exit:
 
 
 def list_tools(setup: Setup, name: str | None) -> Exit:
-    runtime = setup.runtime(recorded=False)
-    one_tool = name is not None and name not in runtime._catalog.providers
+    core = setup.core(recorded=False)
+    one_tool = name is not None and name not in core.catalog.providers
 
     async def ask() -> tuple[list[Tool], list[str]]:
-        async with runtime:
+        async with core:
             if name is None or not one_tool:
-                return await runtime._list_tools([name] if name else [])
-            found = (await runtime._catalog.resolve([name]))[name]
+                return await core.list_tools([name] if name else [])
+            found = (await core.catalog.resolve([name]))[name]
             if isinstance(found, Mistake):
                 raise ConfigError(f"{found.message} {found.hint}")
             return [found], []

@@ -9,19 +9,13 @@ from planrun._cli.display.choice import choose_display
 from planrun._cli.display.ending import details_of
 from planrun._cli.display.lines import JsonLines
 from planrun._cli.display.text import duration, one_line, say
+from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError
-from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
 
 _BATCH = 1000
-
-
-def _replayed(journal: Journal, run_id: str) -> RunView:
-    view = journal._view(run_id)
-    for event in journal.events(run_id):
-        view.apply(event)
-    return view
+_FOLLOW_SECONDS = 0.05
 
 
 def list_runs(past: int | None, as_json: bool) -> None:
@@ -39,8 +33,8 @@ def list_runs(past: int | None, as_json: bool) -> None:
 
 
 def _as_plan(journal: Journal, record: RunRecord) -> dict[str, Any]:
-    times = {"state": record.state, "started": record.started, "ended": record.ended}
-    return _replayed(journal, record.run).summary() | times
+    times = {"run": record.run, "state": record.state, "started": record.started, "ended": record.ended}
+    return listed(journal, record).summary() | times
 
 
 def _table(records: list[RunRecord]) -> str:
@@ -48,26 +42,34 @@ def _table(records: list[RunRecord]) -> str:
     for record in records:
         started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.started))
         took = "" if record.state == "interrupted" else duration((record.ended or time.time()) - record.started)
-        rows.append((record.run, record.state, started, took, one_line(record.description, 60)))
+        about = record.description if record.label is None else f"[plan {record.label}] {record.description}"
+        rows.append((record.run, record.state, started, took, one_line(about, 60)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def show_run(run_id: str, as_json: bool) -> None:
+def show_run(run_id: str, as_json: bool, follow: bool) -> None:
     with Journal() as journal:
-        state = journal.run(run_id).state
-        display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=False)
-        events = journal.events(run_id)
-        while batch := list(islice(events, _BATCH)):
-            display.update(batch)
-            if batch[-1].event == "plan_complete":
-                state = journal.run(run_id).state
-        display.finish(state)
+        display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=follow)
+        seen = 0
+        while True:
+            # The state first: whatever happened before it is then among the events.
+            state = journal.run(run_id).state
+            events = journal.events(run_id, after=seen)
+            while batch := list(islice(events, _BATCH)):
+                display.update(batch)
+                seen = batch[-1].seq
+                if batch[-1].event == "plan_complete":
+                    state = journal.run(run_id).state
+            if not follow or state not in ("running", "paused"):
+                return display.finish(state)
+            display.update([])
+            time.sleep(_FOLLOW_SECONDS)
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:
     with Journal() as journal:
-        rows = {row.op_id: row for row in _replayed(journal, run_id).rows()}
+        rows = {row.op_id: row for row in journal._replay(run_id).rows()}
         if op_id not in rows:
             raise JournalError(f"The run {run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")
         if as_json:

@@ -1,13 +1,11 @@
 """The commands and their options. Each imports what it needs when it runs, so that the quick ones stay quick."""
 
-import io
-import os
-import sys
 from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, Setup, input_option, shared_options
+from planrun._cli.options import Exit, Setup, input_option, server_options, shared_options
+from planrun._cli.program import run_program
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -23,15 +21,18 @@ def planrun() -> None:
 @click.argument("plan")
 @input_option
 @click.option("--run-id", metavar="RUN", help="The run's id. It is refused if the journal has that id already.")
+@click.option(
+    "--detach", is_flag=True, help="Once the plan has passed the check, print the run's id and leave it going."
+)
 @shared_options(uses_servers=True)
-def run(plan: str, inputs: dict[str, Any], run_id: str | None, **shared: Any) -> Exit:
+def run(plan: str, inputs: dict[str, Any], run_id: str | None, detach: bool, **shared: Any) -> Exit:
     """Check a plan, and run it.
 
     PLAN is a JSON or YAML file, or - for stdin. Ctrl-C cancels the run; a second one skips the waits.
     """
     from planrun._cli.running import run_plan
 
-    return run_plan(Setup(**shared), plan, inputs, run_id)
+    return run_plan(Setup(**shared), plan, inputs, run_id, detach)
 
 
 @planrun.command()
@@ -82,46 +83,92 @@ def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
 @planrun.command()
 @click.argument("run_id", metavar="RUN")
 @click.argument("op_id", metavar="[OP]", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on showing the run until it ends. Ctrl-C leaves it going.")
 @shared_options()
-def show(run_id: str, op_id: str | None, as_json: bool, **_: Any) -> None:
+def show(run_id: str, op_id: str | None, follow: bool, as_json: bool, **_: Any) -> None:
     """Show a run, or all about one of its nodes."""
     from planrun._cli.history import show_node, show_run
 
     if op_id is None:
-        show_run(run_id, as_json)
+        show_run(run_id, as_json, follow)
+    elif follow:
+        raise click.UsageError("--follow shows a whole run. Leave out OP.")
     else:
         show_node(run_id, op_id, as_json)
 
 
+def _control(as_json: bool, action: str, run_id: str, **details: Any) -> Exit:
+    from planrun._cli.controlling import control
+    from planrun._control.requests import Request
+
+    return control(Request(action, run_id, **details), as_json)
+
+
+@planrun.command()
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--all", "every", is_flag=True, help="Every active run.")
+@click.option(
+    "--wait-ms", type=click.IntRange(0, 10**12), default=5000, show_default=True, help="How long to wait for the end."
+)
+@shared_options()
+def cancel(run_id: str | None, every: bool, wait_ms: int, as_json: bool, **_: Any) -> Exit:
+    """Cancel a run, from any terminal.
+
+    RUN may also be the plan_id of plans that came over gRPC, here and in the other control commands.
+    """
+    if every == (run_id is not None):
+        raise click.UsageError("Give either RUN or --all.")
+    return _control(as_json, "cancel_all" if every else "cancel", run_id or "", wait_ms=wait_ms)
+
+
+@planrun.command("stop-at")
+@click.argument("run_id", metavar="RUN")
+@click.argument("op_id", metavar="OP")
+@click.option(
+    "--when",
+    type=click.Choice(["on_enter", "on_complete", "before", "after"]),
+    default="on_complete",
+    show_default=True,
+    help="Before the node starts, or after it ends.",
+)
+@click.option("--wait-ms", type=int, hidden=True)
+@shared_options()
+def stop_at(run_id: str, op_id: str, when: str, as_json: bool, **_: Any) -> Exit:
+    """Cancel a run when it comes to a node."""
+    return _control(as_json, "stop_at", run_id, op_id=op_id.strip(), when=when)
+
+
+@planrun.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--at", metavar="OP", default="", help="Not now, but on reaching this node.")
+@shared_options()
+def pause(run_id: str, at: str, as_json: bool, **_: Any) -> Exit:
+    """Let running steps finish, and start no new one."""
+    return _control(as_json, "pause", run_id, op_id=at.strip())
+
+
+@planrun.command("continue")
+@click.argument("run_id", metavar="RUN")
+@shared_options()
+def proceed(run_id: str, as_json: bool, **_: Any) -> Exit:
+    """Go on after a pause."""
+    return _control(as_json, "continue", run_id)
+
+
+@planrun.command()
+@click.option(
+    "--listen", metavar="ADDRESS", default="127.0.0.1:50061", show_default=True, help="Port 0 picks a free one."
+)
+@click.option("--id", "own_id", metavar="ID", default="executor", show_default=True, help="The builtins' provider id.")
+@click.option("--insecure", is_flag=True, help="Listen beyond this machine with neither TLS nor a token.")
+@server_options
+@shared_options(uses_servers=True)
+def serve(mcp: str | None, config: str | None, workspace: str | None, as_json: bool, **options: Any) -> None:
+    """Offer Robonix's executor contracts over gRPC, on MCP servers."""
+    from planrun._cli.serving import serve_servers
+
+    serve_servers(Setup(mcp, config, workspace, as_json), **options)
+
+
 def main() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        stream = getattr(sys, name)
-        if stream is None:  # It was closed before planrun started.
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
-        elif isinstance(stream, io.TextIOWrapper):
-            # JSON is UTF-8 whatever the locale, and no text is worth a crash.
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
-        code = planrun.main(prog_name="planrun", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        code = Exit.REFUSED
-    except (click.Abort, KeyboardInterrupt):
-        code = Exit.INTERRUPTED
-    except Exception as error:  # noqa: BLE001
-        code = _report(error)
-    sys.exit(int(code or 0))
-
-
-def _report(error: Exception) -> Exit:
-    from planrun._cli.display.problems import refusal_text
-    from planrun._cli.display.text import complain
-    from planrun._plan.errors import PlanError, PlanrunError
-
-    if isinstance(error, PlanrunError):
-        complain(refusal_text(error) if isinstance(error, PlanError) else f"planrun: {error}")
-        return Exit.REFUSED
-    if sys.flags.dev_mode:
-        raise error
-    complain(f"planrun itself failed: {error!r}\nPlease report this. PYTHONDEVMODE=1 shows where it happened.")
-    return Exit.FAILED
+    run_program(planrun, "planrun")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from planrun._runtime.runtime import Runtime
+    from planrun._runtime.core import Core
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -29,19 +29,19 @@ class Setup(NamedTuple):
     workspace: str | None
     as_json: bool
 
-    def runtime(self, *, recorded: bool) -> "Runtime":
+    def core(self, *, recorded: bool) -> "Core":
         from planrun._journal.database import journal_path
-        from planrun._runtime.runtime import Runtime
+        from planrun._runtime.core import Core
 
-        return Runtime(
-            mcp=self.mcp or _if_there(".mcp.json"),
-            config=self.config or _if_there("planrun.toml"),
+        return Core(
+            mcp=self.mcp or if_there(".mcp.json"),
+            config=self.config or if_there("planrun.toml"),
             workspace=self.workspace,
             journal=journal_path(None) if recorded else None,
         )
 
 
-def _if_there(name: str) -> str | None:
+def if_there(name: str) -> str | None:
     return name if Path(name).exists() else None
 
 
@@ -56,13 +56,26 @@ def shared_options(*, uses_servers: bool = False) -> Callable[[_Command], _Comma
         ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
     ]
+    return _all_of(options)
 
+
+def _all_of(options: list[Callable[[Any], Any]]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
         return command
 
     return decorate
+
+
+def server_options(command: _Command) -> _Command:
+    options = [
+        click.option("--preflight", is_flag=True, help="Look up every call of a plan before the first is sent."),
+        click.option("--token-file", metavar="FILE", help="Require this bearer token.  [default: $PLANRUN_TOKEN]"),
+        click.option("--tls-cert", metavar="FILE", help="Serve TLS with this PEM certificate chain."),
+        click.option("--tls-key", metavar="FILE", help="The certificate's PEM key."),
+    ]
+    return _all_of(options)(command)
 
 
 def _read_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:

@@ -4,44 +4,62 @@ import asyncio
 import os
 import signal
 import sys
+from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from planrun._cli.controlling import control
+from planrun._cli.detaching import detach
+from planrun._cli.display import text
 from planrun._cli.display.choice import choose_display
-from planrun._cli.display.text import complain
+from planrun._cli.display.text import complain, say
 from planrun._cli.options import Exit, Setup
 from planrun._cli.signals import Signals
 from planrun._cli.watcher import Watcher
+from planrun._control.forms import read_form
+from planrun._plan.nodes import Json
 from planrun._plan.view import RunView
-from planrun._runtime.runtime import Runtime
+from planrun._runtime.core import Core
+from planrun._runtime.execution import Execution
 
 _EXITS = {"succeeded": Exit.SUCCEEDED, "failed": Exit.FAILED, "canceled": Exit.CANCELED}
 
 
-def plan_source(plan: str, runtime: Runtime) -> Path | bytes:
-    return sys.stdin.buffer.read(runtime._config.limits.plan_bytes + 1) if plan == "-" else Path(plan)
+def read_plan(plan: str, core: Core) -> Json:
+    return core.read(sys.stdin.buffer.read(core.config.limits.plan_bytes + 1) if plan == "-" else Path(plan))
 
 
-def run_plan(setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None) -> Exit:
-    runtime = setup.runtime(recorded=True)
-    return asyncio.run(_run(runtime, plan_source(plan, runtime), inputs, run_id, setup.as_json))
+def run_plan(setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None, detached: bool) -> Exit:
+    core = setup.core(recorded=True)
+    document = read_plan(plan, core)
+    if request := read_form(document):
+        return control(request, setup.as_json, unknown_is_fine=True)
+    let_go = detach() if detached else None
+    return asyncio.run(_run(core, partial(core.start, document, inputs, run_id), setup.as_json, let_go))
 
 
-async def _run(runtime: Runtime, plan: Path | bytes, inputs: dict[str, Any], run_id: str | None, as_json: bool) -> Exit:
+async def _run(
+    core: Core, start: Callable[[], Coroutine[None, None, Execution]], as_json: bool, let_go: Callable[[], None] | None
+) -> Exit:
     def stop(reason: str, hurry: bool) -> None:
         # Until a run has started there is nothing to wind down, and so nothing to wait for.
-        runtime._stop_all(reason, hurry=hurry or starting.cancel())
+        core.stop_all(reason, hurry=hurry or starting.cancel())
 
-    async with runtime:
-        starting = asyncio.create_task(runtime.start(plan, inputs, run_id=run_id))
+    async with core:
+        starting = asyncio.create_task(start())
         signals = Signals(stop)
         await asyncio.wait([starting])
         if starting.cancelled():
             complain("planrun: stopped during the check. Nothing ran.")
             return _exit_for("canceled", signals)
         run = starting.result()
-        watcher = Watcher(run, choose_display(lambda: RunView(run.id, run._plan.root), as_json=as_json, live=True))
-        state = (await run.wait()).state
+        if let_go:
+            say(text.as_json((await anext(run.events())).to_dict()) if as_json else run.id)
+            let_go()
+            return _exit_for((await run.task).state, signals)
+        watcher = Watcher(run, choose_display(lambda: RunView(run.id, run.plan.root), as_json=as_json, live=True))
+        state = (await run.task).state
     if not await watcher.finish(signals.heard):
         # The run is recorded and the servers are closed. An orderly exit would wait for the write that is stuck.
         os._exit(_exit_for(state, signals))

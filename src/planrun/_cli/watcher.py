@@ -5,7 +5,7 @@ from collections import deque
 
 from planrun._cli.display.choice import Display
 from planrun._plan.events import Event
-from planrun._runtime.run import Run
+from planrun._runtime.execution import Execution
 
 _FRAME_SECONDS = 0.1
 _EVENTS_A_WRITE = 500
@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 3
 
 
 class Watcher:
-    def __init__(self, run: Run, display: Display) -> None:
+    def __init__(self, run: Execution, display: Display) -> None:
         self._run = run
         self._display = display
         self._unseen: deque[Event] = deque()
@@ -51,4 +51,4 @@ class Watcher:
                 await asyncio.wait([collecting], timeout=_FRAME_SECONDS)
             elif not unseen and not collecting.done():
                 await self._news.wait()
-        await asyncio.to_thread(display.finish, (await self._run.wait()).state)
+        await asyncio.to_thread(display.finish, (await self._run.task).state)

@@ -1,35 +1,84 @@
-"""What a person can ask of a running plan: to stop now, or at a certain node."""
+"""What a person can ask of a running plan: to stop or to pause, now or at a certain node."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Literal, TypeAlias
 
-from planrun._plan.events import Event
+from planrun._plan.events import Event, Moment, node_state
 from planrun._plan.nodes import Node
-from planrun._plan.stop import Stop
-
-Moment: TypeAlias = Literal["on_enter", "on_complete"]
+from planrun._plan.stop import Interrupt, Stop
 
 
 class Controls:
+    """A node's id stands for each of its instances in a loop."""
+
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self._emit = emit
         self.stop = Stop(hurry=Stop())
-        self.stop_points: dict[str, Moment] = {}
+        self.closed = False
+        """Once the run's end is settled, requests change nothing."""
+        self._stop_points: dict[str, Moment] = {}
+        self._pause_points: set[str] = set()
+        self._going = asyncio.Event()
+        self._going.set()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nodes have nothing to look at here, as is usual."""
+        return not (self._stop_points or self._pause_points) and self._going.is_set()
+
+    def close(self) -> None:
+        self.closed = True
 
     def cancel(self, reason: str, *, hurry: bool = False) -> None:
-        if self.stop.cause is None:
-            self.stop.request()
-            self._emit(Event("control", action="cancel", message=reason))
-        if hurry:
+        self._cancel(Event("control", action="cancel", message=reason))
+        if hurry and not self.closed:
             self.stop.hurry.request()
 
+    def _cancel(self, event: Event) -> None:
+        if self.stop.cause is None and not self.closed:
+            self.stop.request()
+            self._emit(event)
+            # Clean-up must not wait for a person.
+            self._going.set()
+
     def stop_at(self, op_id: str, when: Moment) -> None:
-        self.stop_points[op_id] = when
-        self._emit(Event("control", action="stop_at", op_id=op_id, when=when))
+        if not self.closed:
+            self._stop_points[op_id] = when
+            self._emit(Event("control", action="stop_at", op_id=op_id, when=when))
+
+    def pause(self, at: str | None = None) -> None:
+        if self.closed or self.stop.cause:
+            return
+        if at is not None:
+            self._pause_points.add(at)
+            self._emit(Event("control", action="pause_at", op_id=at))
+        elif self._going.is_set():
+            self._going.clear()
+            self._emit(Event("control", action="pause"))
+
+    def proceed(self) -> None:
+        """End the pause. If there is none yet, forget those that are planned."""
+        if self._going.is_set():
+            self._pause_points.clear()
+        self._going.set()
+        if not self.closed:
+            self._emit(Event("control", action="continue"))
 
     def passing(self, node: Node, op_id: str, moment: Moment) -> bool:
-        """Cancel the run if it has a stop point here. A node's id stands for each of its instances in a loop."""
-        if moment not in (self.stop_points.get(op_id), self.stop_points.get(node.op_id)):
+        """Cancel the run if it has a stop point here, and say whether it has."""
+        if moment not in (self._stop_points.get(op_id), self._stop_points.get(node.op_id)):
             return False
-        self.cancel(f"the stop point {moment} of {op_id} was reached")
+        reason = f"the stop point {moment} of {op_id} was reached"
+        self._cancel(Event("control", action="cancel", op_id=op_id, node=node.index, when=moment, message=reason))
         return True
+
+    async def hold(self, node: Node, op_id: str, stop: Stop, attempt: int = 1) -> None:
+        """Wait here while the run is paused. A pause point is used once."""
+        if reached := self._pause_points & {op_id, node.op_id}:
+            self._pause_points -= reached
+            self.pause()
+        if not (self._going.is_set() or stop.cause):
+            self._emit(node_state(node, op_id, "paused", attempt))
+            with Interrupt(stop):
+                while not self._going.is_set():
+                    await self._going.wait()

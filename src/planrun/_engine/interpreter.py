@@ -1,4 +1,4 @@
-"""What happens at every node: stop points, `when`, `lock`, `timeout`, `result`, `finally` and `bind`."""
+"""What happens at every node: stop points, pauses, `when`, `lock`, `timeout`, `result`, `finally` and `bind`."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping
@@ -58,13 +58,17 @@ class Interpreter:
                 lock.release()
         if node.bind:
             scope.bind(node.bind, result)
-        if self._controls.stop_points:
+        if not self._controls.is_idle:
             self._controls.passing(node, op_id, "on_complete")
         return result
 
     async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop) -> Result | None:
-        if self._controls.stop_points and self._controls.passing(node, op_id, "on_enter"):
-            return CANCELED
+        if not self._controls.is_idle:
+            # A stop point may also be set while the node is paused.
+            if not self._controls.passing(node, op_id, "on_enter"):
+                await self._controls.hold(node, op_id, stop)
+            if self._controls.passing(node, op_id, "on_enter"):
+                return CANCELED
         if stop.cause:
             return stop.cause
         try:

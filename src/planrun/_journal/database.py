@@ -20,6 +20,7 @@ _MIGRATIONS = (
     CREATE TABLE runs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         run_id TEXT NOT NULL UNIQUE,
+        label TEXT,
         description TEXT NOT NULL,
         state TEXT NOT NULL,
         started REAL NOT NULL,

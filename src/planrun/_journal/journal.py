@@ -9,24 +9,26 @@ import msgspec
 from msgspec import Struct
 
 from planrun._journal.database import connect, explained, journal_path
-from planrun._journal.ownership import is_owned
+from planrun._journal.ownership import owner_of
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
 from planrun._plan.nodes import Node
 from planrun._plan.view import RunView
 from planrun._plan.wording import encodable
 
-_RUNS = "SELECT id, run_id, description, state, started, ended FROM runs"
+_RUNS = "SELECT id, run_id, description, state, started, ended, label FROM runs"
 _PAGE = 256
 
 
 class RunRecord(Struct, frozen=True):
     run: str
     description: str
-    state: Literal["running", "interrupted", "succeeded", "failed", "canceled"]
+    state: Literal["running", "paused", "interrupted", "succeeded", "failed", "canceled"]
     """A run is interrupted if the process that ran it is gone, and it never recorded an end."""
     started: float
     ended: float | None
+    label: str | None
+    """The `plan_id` of a plan that came over gRPC. Labels may repeat."""
 
 
 class Journal:
@@ -47,10 +49,10 @@ class Journal:
         self._connection.close()
 
     def runs(self, *, active: bool = False, limit: int | None = None) -> list[RunRecord]:
-        """The newest first. With `active`, only those that are running now."""
+        """The newest first. With `active`, only those that are running or paused now."""
         if active:
             unended = map(self._record, self._query(f"{_RUNS} WHERE ended IS NULL ORDER BY id DESC"))
-            return [record for record in unended if record.state == "running"][:limit]
+            return [record for record in unended if record.state in ("running", "paused")][:limit]
         return list(map(self._record, self._query(f"{_RUNS} ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)))
 
     def run(self, run_id: str) -> RunRecord:
@@ -70,6 +72,19 @@ class Journal:
         ((nodes,),) = self._query("SELECT nodes FROM plans WHERE run = ?", self._row(run_id)[0])
         return RunView(run_id, self._decode(nodes, Node))
 
+    def _replay(self, run_id: str) -> RunView:
+        view = self._view(run_id)
+        for event in self.events(run_id):
+            view.apply(event)
+        return view
+
+    def _owners(self) -> list[tuple[RunRecord, Path]]:
+        """The active runs, each with the socket of the process that owns it."""
+        rows = self._query(f"{_RUNS} WHERE ended IS NULL")
+        with explained(self.path, "read"):
+            owners = [(RunRecord(*row[1:]), owner_of(self.path, row[0], row[4])) for row in rows]
+        return [(record, owner) for record, owner in owners if owner]
+
     def _decode(self, text: str, kind: Any) -> Any:
         try:
             return msgspec.json.decode(text, type=kind)
@@ -88,7 +103,7 @@ class Journal:
     def _record(self, row: Any) -> RunRecord:
         record = RunRecord(*row[1:])
         with explained(self.path, "read"):
-            if record.ended is not None or is_owned(self.path, row[0], record.started):
+            if record.ended is not None or owner_of(self.path, row[0], record.started):
                 return record
         # It may have ended, and let go of its lock, since it was read.
         record = RunRecord(*self._row(record.run)[1:])

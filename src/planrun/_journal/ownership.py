@@ -1,6 +1,7 @@
 """A live run has one owner, which holds a lock on a file. The system drops the lock when the owner dies."""
 
 import fcntl
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +14,15 @@ def _lock_path(journal: Path, run: int, started: float) -> Path:
 
 
 class Ownership:
-    def __init__(self, journal: Path, run: int, started: float) -> None:
+    def __init__(self, journal: Path, run: int, started: float, socket: Path) -> None:
         self._path = _lock_path(journal, run, started)
         self._file = open_lock_file(self._path)
         fcntl.flock(self._file, fcntl.LOCK_EX)
+        try:
+            os.write(self._file.fileno(), os.fsencode(socket.name))
+        except OSError:
+            self.release()
+            raise
 
     def release(self) -> None:
         with suppress(OSError):
@@ -24,12 +30,12 @@ class Ownership:
         self._file.close()
 
 
-def is_owned(journal: Path, run: int, started: float) -> bool:
-    try:
-        with _lock_path(journal, run, started).open() as file:
+def owner_of(journal: Path, run: int, started: float) -> Path | None:
+    """The socket on which the run's owner listens, if it has an owner."""
+    path = _lock_path(journal, run, started)
+    with suppress(FileNotFoundError), path.open() as file:
+        try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        return False
-    return False
+        except BlockingIOError:
+            return path.with_name(file.read())
+    return None

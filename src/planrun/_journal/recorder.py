@@ -21,13 +21,21 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._events: list[Event] = []
         self._published = 0
-        self._committing = False
+        self._committing = True  # Nothing is written until `open`.
         self._closed = False
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._news = asyncio.Event()
         self.error: JournalError | None = None
         """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
         self.on_error: Callable[[JournalError], None] = lambda error: None
+
+    def open(self) -> None:
+        """The journal has the run now, so its events can follow."""
+        self._loop.call_soon(self._commit)
+
+    def since(self, seq: int) -> list[Event]:
+        """All that has been emitted after that event, on disk or not."""
+        return self._events[seq:]
 
     def emit(self, event: Event) -> None:
         self._events.append(event)

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
@@ -16,6 +17,7 @@ from planrun._plan.nodes import Json, Node
 
 # Each statement lets go of the interpreter's lock, and a busy event loop is slow to hand it back. So few, and wide.
 _ROWS_A_STATEMENT = 250
+_STATE_AFTER: dict[str | None, str] = {"pause": "paused", "continue": "running", "cancel": "running"}
 
 
 @cache
@@ -24,12 +26,15 @@ def _insert(rows: int) -> str:
 
 
 class RunLog:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, socket: Path, origin: Mapping[str, Json]) -> None:
+        """`origin` says which workspace and files the run was started with."""
         self._writer = writer
+        self._socket = socket
+        self._origin = origin
         self._run = 0
         self._ownership: Ownership | None = None
 
-    async def begin(self, run_id: str, plan: Node, inputs: Mapping[str, Json], origin: Mapping[str, Json]) -> None:
+    async def begin(self, run_id: str, label: str | None, plan: Node, inputs: Mapping[str, Json]) -> None:
         """Claim the id, and store what the run is to do. Raises JournalError."""
         started = time.time()
 
@@ -37,12 +42,14 @@ class RunLog:
             self.release()
             if database.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).fetchone():
                 raise JournalError(f"The journal has a run {run_id!r} already. Choose another id.")
-            row = (run_id, plan.description, started)
-            self._run = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, 'running', ?, NULL)", row).lastrowid or 0
-            parts = [msgspec.json.encode(part).decode() for part in (origin, inputs, plan)]
+            row = (run_id, label, plan.description, started)
+            self._run = (
+                database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, NULL)", row).lastrowid or 0
+            )
+            parts = [msgspec.json.encode(part).decode() for part in (self._origin, inputs, plan)]
             database.execute("INSERT INTO plans VALUES (?, ?, ?, ?)", [self._run, *parts])
             # Before the commit, so that no one sees the run without an owner.
-            self._ownership = Ownership(self._writer.path, self._run, started)
+            self._ownership = Ownership(self._writer.path, self._run, started, self._socket)
 
         done: asyncio.Future[JournalError | None] = asyncio.get_running_loop().create_future()
 
@@ -70,6 +77,8 @@ class RunLog:
                 some = events[start : start + _ROWS_A_STATEMENT]
                 values = [value for event in some for value in (self._run, event.seq, msgspec.json.encode(event))]
                 database.execute(_insert(len(some)), values)
+            if states := [_STATE_AFTER[event.action] for event in events if event.action in _STATE_AFTER]:
+                database.execute("UPDATE runs SET state = ? WHERE id = ?", [states[-1], self._run])
             if (last := events[-1]).event == "plan_complete":
                 database.execute(
                     "UPDATE runs SET state = ?, ended = ? WHERE id = ?", [last.state, last.time, self._run]

@@ -23,6 +23,7 @@ class Writer:
 
     def __init__(self, path: Path, loop: asyncio.AbstractEventLoop) -> None:
         self.path = path
+        self.last_error: JournalError | None = None
         self._loop = loop
         self._connection = connect(path)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
@@ -46,6 +47,7 @@ class Writer:
             writes = [write for write in waiting if write]
             closing = len(writes) < len(waiting)
             errors = self._commit(writes) if writes else []
+            self.last_error = errors[-1] if errors else None
             with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
                 self._loop.call_soon_threadsafe(_tell, writes, errors)
         self._connection.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.expressions.templates import markers
-from planrun._plan.keys import OPS, USUAL_SLIPS
+from planrun._plan.keys import CONTROL_FORMS, OPS, USUAL_SLIPS
 from planrun._plan.nodes import Call, ForEach, Json, Node, Sequence
 from planrun._plan.problems import Problems
 from planrun._plan.settings import Limits, how_to_raise
@@ -48,6 +48,10 @@ class _Builder:
         if "task" in raw and "cap" not in raw:
             self._problems.add(index, "task", "This release cannot run tasks.", "Call a tool with cap.")
             return Call(index=index)
+        if str(raw.get("op")) in CONTROL_FORMS:
+            hint = "Send it alone, or call the builtin executor.cancel_plan or executor.stop_plan_at."
+            self._problems.add(index, "op", f"{raw['op']} is a control request, and cannot be part of a plan.", hint)
+            return Sequence(index=index)
         op = self._op_of(raw, index)
         node = OPS[op].node(index=index, **self._fields(raw, op, index))
         self._note_id(node)

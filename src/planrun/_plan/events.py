@@ -9,6 +9,13 @@ from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.results import Effect, Failure, Result, State
 
 EventKind: TypeAlias = Literal["plan_started", "node_state", "progress", "control", "plan_complete"]
+Moment: TypeAlias = Literal["on_enter", "on_complete"]
+MOMENTS: dict[str, Moment] = {
+    "on_enter": "on_enter",
+    "before": "on_enter",
+    "on_complete": "on_complete",
+    "after": "on_complete",
+}
 
 
 class Event(Struct, omit_defaults=True, gc=False):

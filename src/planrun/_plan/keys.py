@@ -176,6 +176,13 @@ OPS = {
     "do": Op(Call, COMMON | _CALL, ("cap",), "Calls one tool."),
 }
 
+CONTROL_FORMS = {
+    "cancel_plan": ("plan_id", "wait_ms"),
+    "cancel_all": ("wait_ms",),
+    "stop_plan_at": ("plan_id", "target_op_id", "when"),
+}
+"""These may stand in place of a whole plan."""
+
 USUAL_SLIPS = {
     "arguments": "args",
     "as": "bind",

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 _MIB = 1024 * 1024
 _Count = Annotated[int, Meta(gt=0)]
-_Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,16 +29,16 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Timing(Struct, frozen=True, forbid_unknown_fields=True):
-    grace: _Seconds = 2
+    grace: Seconds = 2
     """How long a cancelled call has to return, and a process to obey SIGTERM."""
-    server_start: _Seconds = 60
-    retry_delay: _Seconds = 0.25
+    server_start: Seconds = 60
+    retry_delay: Seconds = 0.25
     """The wait before the first retry. It doubles each time."""
-    job_poll: _Seconds | None = None
+    job_poll: Seconds | None = None
     """A fixed interval between polls, in place of one that starts short and grows."""
-    job_patience: _Seconds = 10
+    job_patience: Seconds = 10
     """How long a job may go without a readable status before it is cancelled."""
-    job_stop: _Seconds = 30
+    job_stop: Seconds = 30
     """How long a cancelled job has to confirm that it stopped."""
 
 

@@ -2,9 +2,8 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import Any
 
-from planrun._plan.events import Event
+from planrun._plan.events import Event, Moment
 from planrun._plan.nodes import Call, ForEach, Json, Node, walk
 from planrun._plan.results import UNFINISHED, Result, State, is_failure
 
@@ -27,6 +26,8 @@ class Row:
         self.fraction: float | None = None
         self.message: str | None = None
         self.result: Result | None = None
+        self.job: str | None = None
+        self.cancel_error: str | None = None
         self.turns = 0
         self.children: dict[tuple[int, tuple[int, ...]], Row] = {}
         self.child_states: Counter[State] = Counter()
@@ -83,6 +84,7 @@ class RunView:
         self.last_heard = 0.0
         self.end: Event | None = None
         self.cancel_reason: str | None = None
+        self.paused = False
         self.stop_points: dict[str, str] = {}
         self.step_states: Counter[State] = Counter()
         self.active: dict[Row, None] = {}
@@ -103,6 +105,8 @@ class RunView:
             row = self._latest[event.node] = self._row(self.nodes[event.node], event.op_id)
             if event.state is None:
                 row.fraction, row.message = event.fraction, event.message
+                row.job = row.job if event.job is None else event.job
+                row.cancel_error = event.failure.message if event.failure else row.cancel_error
             else:
                 self._change_state(row, event.state, event)
             return row
@@ -114,7 +118,9 @@ class RunView:
 
     def _apply_control(self, event: Event) -> None:
         if event.action == "cancel":
-            self.cancel_reason = event.message
+            self.cancel_reason, self.paused = event.message, False
+        elif event.action in ("pause", "continue"):
+            self.paused = event.action == "pause"
         elif event.action == "stop_at" and event.op_id and event.when:
             self.stop_points[event.op_id] = event.when
 
@@ -134,7 +140,8 @@ class RunView:
             tally[row.state] -= row.state != "pending"
             tally[state] += 1
         row.state, row.attempt, row.result = state, event.attempt or 1, event.result
-        row.started = row.started or event.time
+        # The time spent waiting to start is not the node's own.
+        row.started = row.started or (None if state == "paused" else event.time)
         row.args = row.args if event.args is None else event.args
         row.turns = row.turns if event.items is None else len(event.items)
         self.troubled.pop(row, None)
@@ -142,34 +149,18 @@ class RunView:
             row.ended = None
             self.active[row] = None
             return
-        row.ended, row.fraction, row.message = event.time, None, None
+        row.ended, row.fraction, row.message, row.job = event.time, None, None, None
         self.active.pop(row, None)
         self.recent.append(row)
         if event.result and is_failure(event.result):
             self.troubled[row] = None
 
+    def has_passed(self, op_id: str, moment: Moment) -> bool:
+        """Whether it is too late for that moment of a node, or of one instance. A loop may yet come round again."""
+        rows = [row for row in self.rows() if row.op_id == op_id and row.state != "pending"]
+        return bool(rows) and all(row.ended or (moment == "on_enter" and row.started) for row in rows)
+
     def state_of(self, node: Node) -> State:
         """For a node in a loop, the state of the instance that was heard of last."""
         row = self._latest.get(node.index)
         return row.state if row else "pending"
-
-    def summary(self) -> dict[str, Any]:
-        """One plan of the list that Robonix's `list_active_plans` gives."""
-        return {
-            "plan_id": self.run_id,
-            "description": self.root.node.description,
-            "op_count": len(self.nodes),
-            "cancelled": self.cancel_reason is not None,
-            "stop_points": len(self.stop_points),
-            "ops": [
-                {
-                    "op_id": node.op_id,
-                    "kind": node.op,
-                    "description": node.description,
-                    "provider_id": node.provider if isinstance(node, Call) else "",
-                    "contract_id": node.tool if isinstance(node, Call) else "",
-                    "state": self.state_of(node),
-                }
-                for node in self.nodes
-            ],
-        }

@@ -9,6 +9,7 @@ from planrun._plan.results import failed
 from planrun._plan.stop import Stop
 from planrun._plan.wording import closest, listing, shorten, suggest
 from planrun._providers.jobs import half_declared
+from planrun._providers.mcp.provider import McpServer
 from planrun._providers.provider import Provider, Tool, Unavailable
 
 BUILTINS = "executor"
@@ -25,8 +26,16 @@ Listings: TypeAlias = dict[str, Mapping[str, Tool] | Mistake]
 
 
 class Catalog:
-    def __init__(self, providers: Mapping[str, Provider]) -> None:
-        self.providers = providers
+    def __init__(self) -> None:
+        self.providers: dict[str, Provider] = {}
+
+    def provider(self, name: str) -> Provider:
+        return self.providers[name]
+
+    async def document(self, name: str) -> str:
+        """What an MCP server says of how to use it. Raises Unavailable."""
+        server = self.providers.get(name)
+        return await server.instructions() if isinstance(server, McpServer) else ""
 
     async def listings(self, names: Collection[str]) -> Listings:
         """Start these providers side by side."""

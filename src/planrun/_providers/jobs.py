@@ -116,6 +116,7 @@ class _Job:
         self._timing = timing
         self._loop = asyncio.get_running_loop()
         self.run_id: str | None = None
+        self._cancel_failed: str | None = None
         self._stopped_at: float | None = None
 
     def note_stop(self, _: Result) -> None:
@@ -172,7 +173,7 @@ class _Job:
         pause = _FIRST_POLL
         with self._attempt.stop.shielded() as waiting, waiting.after(seconds):
             while not waiting.cause:
-                told = told or (await self._call(self._cancel_tool, waiting)).ok
+                told = told or await self._cancel(waiting)
                 status = await self._poll(waiting)
                 if status.state in _ENDED:
                     return self._ended(status, cause)
@@ -186,12 +187,22 @@ class _Job:
         """Before a job is left, one more cancel goes out, even in a hurry."""
         moment = Stop()
         with moment.after(_LAST_CANCEL_SECONDS if self._attempt.stop.hurry.cause else self._timing.grace):
-            await self._call(self._cancel_tool, moment)
+            await self._cancel(moment)
+
+    async def _cancel(self, stop: Stop) -> bool:
+        reply = await self._call(self._cancel_tool, stop)
+        if reply.failure and reply.failure.kind != self._cancel_failed:
+            self._cancel_failed = reply.failure.kind
+            message = f"{self._cancel_tool.cap} failed: {shorten(reply.failure.message, 300)}"
+            self._attempt.report(
+                Progress(message=message, failure=Failure(reply.failure.kind, message, reply.failure.hint))
+            )
+        return reply.ok
 
     async def _call(self, tool: Tool, stop: Stop) -> Result:
         args = {} if self.run_id is None else {"run_id": self.run_id}
         with Stop(stop) as own, own.after(self._timing.job_patience, tool.cap):
-            return own.cause or await self._provider.call(tool, args, Attempt(own, 0, lambda _: None))
+            return own.cause or await self._provider.call(tool, args, Attempt(own, 0, lambda _: None, follows_up=True))
 
     async def _poll(self, stop: Stop) -> _Status:
         reply = await self._call(self._status_tool, stop)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from planrun._plan.nodes import Json
-from planrun._plan.results import Result
+from planrun._plan.results import Failure, Result
 from planrun._plan.stop import Stop
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class Progress(NamedTuple):
     job: str | None = None
     """A job's `run_id`, as soon as it is known."""
     paused: bool = False
+    failure: Failure | None = None
+    """Why a cancel that was sent to a job failed."""
 
 
 class Report(Protocol):
@@ -57,6 +59,8 @@ class Attempt(NamedTuple):
     grace: float
     """How long the call may go on after a stop, before it is cut short."""
     report: Report
+    follows_up: bool = False
+    """Whether this is the status or cancel call of a job."""
 
 
 class Unavailable(Exception):

@@ -12,9 +12,18 @@ from msgspec import Struct
 from planrun._plan.errors import ConfigError, PlanError
 from planrun._plan.nodes import Json
 from planrun._plan.reading.text import decode
-from planrun._plan.settings import Limits, Timing
+from planrun._plan.settings import Limits, Seconds, Timing
 from planrun._plan.wording import suggest
 from planrun._providers.jobs import JobTools
+
+
+class RobonixSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a plan that comes over gRPC has no way to say."""
+
+    step_timeout: Seconds | None = None
+    fail_fast: bool = False
+    exclusive: frozenset[str] = frozenset()
+    """Providers that take one step at a time, across all plans."""
 
 
 # An unknown key is an error: a rule that is misspelt must not be passed over in silence.
@@ -22,9 +31,16 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     limits: Limits = Limits()
     timing: Timing = Timing()
     jobs: dict[str, JobTools] = {}
+    robonix: RobonixSettings = RobonixSettings()
 
 
-_TABLES: dict[str, type[Struct]] = {"": Config, "limits": Limits, "timing": Timing, "jobs": JobTools}
+_TABLES: dict[str, type[Struct]] = {
+    "": Config,
+    "limits": Limits,
+    "timing": Timing,
+    "jobs": JobTools,
+    "robonix": RobonixSettings,
+}
 
 
 def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:

@@ -1,51 +1,29 @@
 """The one path of a step: evaluate, check, lock, record, call, and perhaps try again."""
 
 import logging
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from planrun._journal.recorder import Recorder
 from planrun._plan.errors import Mistake
 from planrun._plan.events import Event, node_ended, node_state
-from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.problems import dotted
 from planrun._plan.results import Result, bad_expression, combined_effect, failed, too_large, with_output
-from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable, kind_of
-from planrun._providers.builtins.workspace import Workspace
-from planrun._providers.catalog import Catalog
-from planrun._providers.jobs import Jobs
 from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
-from planrun._steps.locks import Locks
+from planrun._steps.context import Context
+from planrun._steps.preparing import prepare
 from planrun._steps.repeating import is_final, is_repeatable, may_retry, retry_delay
 
 _log = logging.getLogger("planrun")
 
 
-class Shared(NamedTuple):
-    """What the steps of all the runs in one runtime have in common."""
-
-    catalog: Catalog
-    jobs: Jobs
-    locks: Locks
-    workspace: Workspace
-    limits: Limits
-    timing: Timing
-
-
 class Step:
     """One instance of a `do` node."""
 
-    def __init__(
-        self, shared: Shared, recorder: Recorder, evaluator: Evaluator, call: Call, op_id: str, scope: Scope
-    ) -> None:
-        self._shared = shared
-        self._recorder = recorder
-        self._evaluator = evaluator
+    def __init__(self, context: Context, call: Call, op_id: str, scope: Scope) -> None:
+        self._shared, self._recorder, self._evaluator, self._controls = context
         self._call = call
         self._op_id = op_id
         self._scope = scope
@@ -76,21 +54,11 @@ class Step:
         return result
 
     async def _try(self, args: Json, stop: Stop) -> Result:
-        tool = None
-        try:
-            with Interrupt(stop):
-                tool = await self._shared.catalog.find(self._call.provider, self._call.tool)
-        except Unavailable as unavailable:
-            return unavailable.result
-        if tool is None:
-            return stop.result("none")
+        prepared = await prepare(self._shared, self._call, args, stop)
+        if isinstance(prepared, Result):
+            return prepared
+        tool, args = prepared
         self._repeatable = is_repeatable(self._call, tool)
-        if not isinstance(args, dict):
-            return failed("BAD_ARGUMENTS", f"args is {kind_of(args)}, not an object.", "Correct it.", "none")
-        args, faults = tool._signature.read(args)
-        if faults:
-            message = " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults[:10])
-            return failed("BAD_ARGUMENTS", message, faults[0].hint, "none")
         if tool.read_only or not isinstance(path := args.get("path"), str):
             return await self._record_and_send(tool, args, stop)
         # Two calls that each read a file and write it back would lose one of the edits.
@@ -104,6 +72,11 @@ class Step:
 
     async def _record_and_send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
         call, recorder = self._call, self._recorder
+        if not self._controls.is_idle:
+            # A pause may have come while this step waited for a lock, or to try again.
+            await self._controls.hold(call, self._op_id, stop, self._attempt)
+        if stop.cause:
+            return stop.cause
         started = node_state(call, self._op_id, "running", self._attempt)
         started.cap, started.args, started.repeatable = tool.cap, args, self._repeatable
         recorder.emit(started)
@@ -145,8 +118,8 @@ class Step:
 
     async def _send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
         shared = self._shared
-        provider = shared.catalog.providers[tool.provider]
-        attempt = Attempt(stop, 0 if tool.read_only else shared.timing.grace, self._report)
+        provider = shared.tools.provider(tool.provider)
+        attempt = Attempt(stop, shared.call_grace or (0 if tool.read_only else shared.timing.grace), self._report)
         try:
             result = await (
                 shared.jobs.run(provider, tool, args, attempt) if tool.job else provider.call(tool, args, attempt)
@@ -171,7 +144,8 @@ class Step:
             self._recorder.emit(
                 node_state(call, self._op_id, "paused" if progress.paused else "running", self._attempt)
             )
-        if progress[:3] != before[:3] and progress[:3] != (None, None, None):
-            event = Event("progress", op_id=self._op_id, node=call.index)
+        news = progress._replace(paused=False)
+        if news not in (before._replace(paused=False), Progress()):
+            event = Event("progress", op_id=self._op_id, node=call.index, failure=progress.failure)
             event.fraction, event.message, event.job = progress.fraction, progress.message, progress.job
             self._recorder.emit(event)

@@ -18,6 +18,12 @@ _MOST_STEPS = 5
 _MOST_IN_DOUBT = 20
 _LABEL_WIDTH = 10
 _MOST_LINES = 20
+_VERBS = {
+    "running": "is running,",
+    "paused": "is paused,",
+    "interrupted": "was interrupted",
+    "canceled": "was canceled",
+}
 _STYLES = {"succeeded": "bold green", "failed": "bold red"}
 _EFFECTS = {
     "none": "none. It was never sent.",
@@ -30,7 +36,7 @@ _EFFECTS = {
 def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[Line]:
     """With a width, sentences are wrapped to it. Output, and commands to copy, never are."""
     run = shlex.quote(view.run_id)
-    verb = {"running": "is running,", "interrupted": "was interrupted", "canceled": "was canceled"}.get(state, state)
+    verb = _VERBS.get(state, state)
     took = duration(view.last_heard - view.started)
     summary = f"Run {view.run_id} {verb} after {took}. Steps: {tally(view.step_states) or 'none'}."
     yield _wrapped(summary, width), _STYLES.get(state, "bold yellow")
@@ -38,6 +44,8 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield _wrapped(f"Why: {harmless(view.cancel_reason).rstrip('.')}.", width), ""
     if state == "interrupted":
         yield _wrapped("Why: the process that ran it is gone, or could not write to the journal.", width), ""
+    if state == "paused":
+        yield f"Next: planrun continue {run}", "cyan"
     if state in ("canceled", "interrupted"):
         advice = "Next: check what its steps left behind. Running the plan again starts it from the top."
         yield _wrapped(advice, width), "cyan"
@@ -80,7 +88,7 @@ def _grouped(rows: list[Row]) -> list[list[Row]]:
 
 def _worth_a_word(view: RunView, state: str) -> list[Row]:
     """The steps that are in doubt, then the causes of the failure, then the steps that were cut short."""
-    steps = [row for row in view.active if isinstance(row.node, Call)] if state == "interrupted" else []
+    steps = [row for row in view.active if row.args is not None] if state == "interrupted" else []
     causes, cut_short = [], []
     for row in view.troubled:
         assert row.result is not None

@@ -41,7 +41,7 @@ class PlainLines:
         if event.event == "plan_started":
             return f"{'started':9}  run {event.run}  {one_line(event.message or '')}"
         if event.event == "control":
-            detail = " ".join(filter(None, (event.when, event.op_id, event.message)))
+            detail = event.message or " ".join(filter(None, (event.when, event.op_id)))
             return f"{event.action:9}  {one_line(detail)}"
         if row is None or (event.state == "running" and not isinstance(row.node, Call)):
             return ""

@@ -58,7 +58,7 @@ class Tree:
 
     def finish(self, state: str) -> None:
         self._measure()
-        now = time.time() if state == "running" else self._view.last_heard
+        now = time.time() if state in ("running", "paused") else self._view.last_heard
         try:
             if self._live:
                 self._live.stop()
@@ -78,7 +78,10 @@ class Tree:
         view = self._view
         status = Text(no_wrap=True, overflow="ellipsis")
         if view.cancel_reason:
-            status.append("Stopping; Ctrl-C again skips the wait.  ", "bold yellow")
+            again = "; Ctrl-C again skips the wait" if view.cancel_reason.startswith("Ctrl-C") else ""
+            status.append(f"Stopping{again}.  ", "bold yellow")
+        elif view.paused:
+            status.append(f"Paused. Go on with: planrun continue {view.run_id}  ", "bold yellow")
         status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")
         # The terminal echoes ^C here. If that wrapped, the next frame would be drawn a line too low.
         status.truncate(max(self._console.width - 3, 1), overflow="ellipsis")
@@ -97,7 +100,9 @@ class Tree:
 
 
 def _may_yet_run(row: Row, run_state: str) -> bool:
-    return run_state in ("live", "running") and all(each.state in UNFINISHED for each in (row, *row.ancestors()))
+    return run_state in ("live", "running", "paused") and all(
+        each.state in UNFINISHED for each in (row, *row.ancestors())
+    )
 
 
 def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:

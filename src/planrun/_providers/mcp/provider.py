@@ -44,10 +44,20 @@ class McpServer:
         self._session: Session | None = None
         self._tools: Mapping[str, Tool] = {}
         self._opening: asyncio.Future[Session | Result] | None = None
+        self._unreachable = False
         self._retire = asyncio.Event()
         self._keepers: set[asyncio.Task[None]] = set()
         self._closed = Stop()
         self._hurry = Stop()
+
+    @property
+    def has_lost_its_session(self) -> bool:
+        """Whether it has been tried, and is not known to be there now."""
+        tried = self._opening is not None and self._opening.done()
+        return self._unreachable or (tried and not (self._session and self._session.alive))
+
+    async def instructions(self) -> str:
+        return (await self._connected()).instructions
 
     async def tools(self) -> Mapping[str, Tool]:
         session = await self._connected()
@@ -59,13 +69,14 @@ class McpServer:
         return self._tools
 
     async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
-        result, turned_away = await self._send(tool, args, attempt)
+        result, turned_away = await self.send_once(tool, args, attempt)
         if turned_away:
             # The server never read the call, so sending it on a new session is not sending it twice.
-            result, _ = await self._send(tool, args, attempt)
+            result, _ = await self.send_once(tool, args, attempt)
         return result
 
-    async def _send(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
+    async def send_once(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
+        """The result, and whether the call was turned away unread because the session is over."""
         session = self._session
         if session is None or not session.alive:
             try:
@@ -75,7 +86,9 @@ class McpServer:
                 return unavailable.result, False
         if attempt.stop.cause or session is None:
             return attempt.stop.result("none"), False
-        return await session.call(tool.name, args, attempt)
+        result, turned_away = await session.call(tool.name, args, attempt)
+        self._unreachable = result.failure is not None and result.failure.kind == "NETWORK_ERROR"
+        return result, turned_away
 
     async def _connected(self) -> "Session":
         if self._session and self._session.alive:

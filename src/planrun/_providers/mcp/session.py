@@ -58,6 +58,10 @@ class Session:
     def alive(self) -> bool:
         return not (self._lost or self._owner.done()) and (self._process is None or self._process.alive)
 
+    @property
+    def instructions(self) -> str:
+        return self._client.instructions or ""
+
     async def open(self, mode: str) -> None:
         """Connect and list the tools. Whether or not this raises Unavailable, the session has to be closed."""
         delivery = Delivery()

@@ -1,0 +1,74 @@
+"""The runtime, as programs see it."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any, Self
+
+from planrun._api.run import Run
+from planrun._control.forms import read_form
+from planrun._control.requests import ControlReply, reply_to
+from planrun._journal.database import journal_path
+from planrun._plan.errors import ConfigError, refusal
+from planrun._providers.provider import Tool
+from planrun._runtime.core import Core, FilePath, PlanSource
+
+
+class _Default(Enum):
+    JOURNAL = "the user's journal"
+
+
+class Runtime:
+    """Runs plans, any number at once, on one set of servers. Use it in `async with`.
+
+    Leaving the block cancels the runs that are still going, waits for them to stop, and then closes the servers.
+    """
+
+    def __init__(
+        self,
+        *,
+        mcp: FilePath | Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        workspace: FilePath | None = None,
+        config: FilePath | Mapping[str, Any] | None = None,
+        journal: FilePath | _Default | None = _Default.JOURNAL,
+    ) -> None:
+        path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
+        self._core = Core(mcp=mcp, functions=functions, workspace=workspace, config=config, journal=path)
+
+    async def __aenter__(self) -> Self:
+        await self._core.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._core.__aexit__()
+
+    async def start(
+        self, plan: PlanSource, inputs: Mapping[str, Any] | None = None, *, run_id: str | None = None
+    ) -> Run:
+        """Check the plan and start it. Text is a plan itself, and a `Path` names a file.
+
+        Raises PlanError with every problem, or JournalError; then nothing has run.
+        """
+        document = self._core.read(plan)
+        if read_form(document):
+            raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
+        return Run(await self._core.start(document, inputs, run_id))
+
+    async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
+        """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""
+        document = self._core.read(plan)
+        if not read_form(document):
+            await self._core.check(document, inputs)
+
+    async def control(self, form: PlanSource) -> ControlReply:
+        """Apply a `cancel_plan`, `cancel_all` or `stop_plan_at` form to the runs that share this runtime's journal."""
+        if not (request := read_form(self._core.read(form))):
+            raise refusal("op", "This is no control request.", "Give a plan to Runtime.start.")
+        return reply_to(request, await self._core.board.apply(request))
+
+    async def tools(self, provider: str | None = None) -> list[Tool]:
+        """What one provider offers, or all of them. Raises ConfigError if a server cannot be started."""
+        tools, failures = await self._core.list_tools([provider] if provider else [])
+        if failures:
+            raise ConfigError("\n".join(failures))
+        return tools

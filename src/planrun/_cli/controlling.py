@@ -1,0 +1,43 @@
+"""`cancel`, `stop-at`, `pause` and `continue`."""
+
+from planrun._cli.display import text
+from planrun._cli.display.text import complain, harmless, say
+from planrun._cli.options import Exit
+from planrun._control import remote
+from planrun._control.requests import Report, Request, reply_to
+from planrun._journal.journal import Journal
+from planrun._plan.events import MOMENTS
+from planrun._plan.wording import count
+
+
+def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -> Exit:
+    with Journal() as journal:
+        report = remote.send(journal, request)
+        if not (report.runs or report.error or request.action == "cancel_all" or unknown_is_fine):
+            state = journal.run(request.target).state
+            # A run that has ended needs no cancel. One whose process died may have left work going.
+            if request.action != "cancel" or state == "interrupted":
+                was = "was interrupted" if state == "interrupted" else f"has ended ({state})"
+                report.error = f"Run {request.target} is not running: it {was}. See: planrun show {request.target}"
+    if as_json:
+        say(text.as_json(reply_to(request, report)))
+    elif report.runs or not report.error:
+        say(harmless("\n".join([_in_words(request, report), *(f"Note: {note}." for note in report.notes)])))
+    if not report.error:
+        return Exit.SUCCEEDED
+    complain(f"planrun: {report.error}")
+    return Exit.REFUSED if report.completed else Exit.FAILED
+
+
+def _in_words(request: Request, report: Report) -> str:
+    if not report.runs:
+        return "No active runs." if request.action == "cancel_all" else f"Run {request.target} is not running."
+    runs = f"run {report.runs[0]}" if len(report.runs) == 1 else count(len(report.runs), "run")
+    if request.action == "stop_at":
+        return f"Will stop {runs} {'before' if MOMENTS[request.when] == 'on_enter' else 'after'} {request.op_id}."
+    if request.action == "pause":
+        when = f"Will pause {runs} on reaching {request.op_id}" if request.op_id else f"Paused {runs}"
+        return f"{when}. Running steps finish, and no new one starts. Go on with: planrun continue {request.target}"
+    if request.action == "continue":
+        return f"Continued {runs}."
+    return f"Cancelled {runs}." if report.completed else f"Cancelling {runs}, which has not ended yet."

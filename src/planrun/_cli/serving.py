@@ -1,0 +1,66 @@
+"""`planrun serve` and `robonix-executor`: the same server, on the MCP file's servers or on Atlas's."""
+
+import asyncio
+import logging
+import os
+from typing import Any
+
+# Before gRPC is imported. Its own log would repeat, less clearly, what we report.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+from planrun._cli.options import Setup, if_there
+from planrun._cli.signals import Signals
+from planrun._journal.database import journal_path
+from planrun._plan.errors import ConfigError
+from planrun._plan.stop import Stop
+from planrun._robonix.access import read_access
+from planrun._robonix.serving import Serving, serve
+from planrun._robonix.upstream_settings import UpstreamSettings
+from planrun._runtime.core import Core
+
+_OPEN_TO_ALL = "with neither TLS nor a token, anyone who can reach {} can run commands on this machine"
+
+
+def serve_servers(setup: Setup, listen: str, own_id: str, insecure: bool, preflight: bool, **guards: Any) -> None:
+    access = read_access(listen, **guards)
+    if access.is_open_to_all and not insecure:
+        raise ConfigError(
+            f"Not listening: {_OPEN_TO_ALL.format(access.listen)}. "
+            "Give --token-file, and --tls-cert with --tls-key; or, on a network that you trust, --insecure."
+        )
+    _serve(setup.core(recorded=True), Serving(access, own_id, preflight), "INFO")
+
+
+def serve_atlas(
+    upstream: UpstreamSettings, planrun_config: str | None, preflight: bool, allow_stdio: bool, **guards: Any
+) -> None:
+    serving = Serving(read_access(upstream.listen, **guards), upstream.own_id, preflight, upstream.atlas, allow_stdio)
+    _serve(
+        Core(mcp=None, workspace=None, config=planrun_config or if_there("planrun.toml"), journal=journal_path(None)),
+        serving,
+        upstream.log_level,
+    )
+
+
+def _serve(core: Core, serving: Serving, log_level: str) -> None:
+    log = logging.getLogger("planrun")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(log_level)
+    if serving.access.is_open_to_all:
+        log.warning("insecure: %s", _OPEN_TO_ALL.format(serving.access.listen))
+
+    async def until_signalled() -> None:
+        stop = Stop(hurry=Stop())
+
+        def on_signal(reason: str, hurry: bool) -> None:
+            core.stop_all(reason, hurry=hurry)
+            stop.request()
+            if hurry:
+                stop.hurry.request()
+
+        Signals(on_signal)
+        await serve(core, serving, stop)
+
+    asyncio.run(until_signalled())

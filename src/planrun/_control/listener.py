@@ -1,0 +1,53 @@
+"""The owner's end: one line of JSON in, one out. It goes past the journal, so a cancel never waits for the disk."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from planrun._control.address import socket_address
+from planrun._control.requests import Report, Request
+from planrun._journal.database import explained, locks_directory
+
+
+class Listener:
+    _server: asyncio.Server
+
+    def __init__(self, journal: Path, apply: Callable[[Request], Awaitable[Report]]) -> None:
+        self._journal = journal
+        self._apply = apply
+        self.path = locks_directory(journal) / f"{secrets.token_hex(6)}.sock"
+        self._answering: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        with explained(self._journal, "opened"), socket_address(self.path) as address:
+            self._server = await asyncio.start_unix_server(self._on_connection, address)
+            self.path.chmod(0o600)
+
+    def _on_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._answer(reader, writer))
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+        task.add_done_callback(lambda _: writer.close())
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            try:
+                request = msgspec.json.decode(await reader.readline(), type=Request)
+            except (ValueError, msgspec.DecodeError) as error:
+                report = Report(error=f"The request cannot be read: {error}.")
+            else:
+                report = await self._apply(request)
+            writer.write(msgspec.json.encode(report) + b"\n")
+            await writer.drain()
+
+    async def aclose(self, grace: float) -> None:
+        """Those who are waiting to hear that a run has ended hear it first."""
+        self.path.unlink(missing_ok=True)
+        self._server.close()
+        if self._answering:
+            for task in (await asyncio.wait(self._answering, timeout=grace))[1]:
+                task.cancel()

@@ -1,0 +1,65 @@
+"""Reaches the runs of every process that shares a journal. It blocks, and does without asyncio, to start quickly."""
+
+import socket
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from planrun._control.address import socket_address
+from planrun._control.listing import Listed, ops_of
+from planrun._control.requests import Report, Request, merged
+from planrun._journal.journal import Journal, RunRecord
+
+_ANSWER_SECONDS = 5
+
+
+def listed(journal: Journal, record: RunRecord) -> Listed:
+    view = journal._replay(record.run)
+    return Listed(record.run if record.label is None else record.label, view, ops_of(view))
+
+
+def send(journal: Journal, request: Request) -> Report:
+    """Every owner is told before any is waited for, so one that is slow holds up no other."""
+    if fault := request.fault():
+        return Report(error=fault)
+    owners: dict[Path, list[str]] = {}
+    for record, owner in journal._owners():
+        if request.action == "cancel_all" or request.target in (record.run, record.label):
+            owners.setdefault(owner, []).append(record.run)
+    deadline = time.monotonic() + request.wait_seconds + _ANSWER_SECONDS
+    with ExitStack() as stack:
+        connections = {owner: stack.enter_context(socket.socket(socket.AF_UNIX)) for owner in owners}
+        for owner, connection in connections.items():
+            _tell(connection, owner, request)
+        answers = [_answer(connections[owner], deadline) or _silence(journal, runs) for owner, runs in owners.items()]
+    return merged(answers)
+
+
+def _tell(connection: socket.socket, owner: Path, request: Request) -> None:
+    try:
+        connection.settimeout(_ANSWER_SECONDS)
+        with socket_address(owner) as address:
+            connection.connect(address)
+        connection.sendall(msgspec.json.encode(request) + b"\n")
+    except OSError:
+        connection.close()
+
+
+def _answer(connection: socket.socket, deadline: float) -> Report | None:
+    try:
+        connection.settimeout(max(deadline - time.monotonic(), 0.01))
+        with connection.makefile("rb") as stream:
+            return msgspec.json.decode(stream.readline(), type=Report)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _silence(journal: Journal, runs: list[str]) -> Report:
+    """An owner that has just finished its runs and left has done no wrong."""
+    unended = [run for run in runs if journal.run(run).ended is None]
+    if not unended:
+        return Report()
+    error = f"The process that owns {', '.join(unended)} did not answer. It may be suspended, or have died."
+    return Report(completed=False, error=error)

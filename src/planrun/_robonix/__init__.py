@@ -1,0 +1,1 @@
+"""The Robonix face: the executor's five gRPC contracts, with or without Atlas."""

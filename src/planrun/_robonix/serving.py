@@ -1,0 +1,60 @@
+"""The life of a server, from binding its port to leaving in good order."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from importlib import import_module
+from typing import NamedTuple
+
+from planrun._plan.stop import Interrupt, Stop
+from planrun._robonix.access import Access
+from planrun._robonix.atlas.client import Atlas
+from planrun._robonix.atlas.directory import AtlasDirectory
+from planrun._robonix.atlas.registration import Registration
+from planrun._robonix.contracts import ServersFile
+from planrun._robonix.server import Server
+from planrun._robonix.service import Service
+from planrun._runtime.core import Core
+
+_log = logging.getLogger("planrun.robonix")
+_LAST_EVENTS_SECONDS = 1
+
+
+class Serving(NamedTuple):
+    access: Access
+    own_id: str
+    preflight: bool
+    atlas: str | None = None
+    """Without an Atlas, the providers are the runtime's MCP servers."""
+    allow_stdio: bool = False
+
+
+async def serve(core: Core, serving: Serving, stop: Stop) -> None:
+    """Serve until `stop`. Then cancel the plans, and with them their jobs, before anything else is closed."""
+    async with core, AsyncExitStack() as stack:
+        atlas = Atlas(serving.atlas) if serving.atlas else None
+        if atlas:
+            stack.push_async_callback(atlas.aclose)
+            stdio_directory = core.workspace.root if serving.allow_stdio else None
+            directory = AtlasDirectory(atlas, serving.own_id, core.mcp_server, stdio_directory)
+            stack.push_async_callback(directory.aclose, stop.hurry)
+        service = Service(core, serving.own_id, directory if atlas else ServersFile(core.catalog), serving.preflight)
+        server = Server(service, serving.access, core.config.limits)
+        listen = await server.start()
+        stack.push_async_callback(server.aclose, _LAST_EVENTS_SECONDS)
+        _log.info("listening on %s", listen)
+        # Now, so that the first call does not pay for it. The planner gives some plans only three seconds.
+        warming = asyncio.create_task(asyncio.to_thread(import_module, "planrun._providers.mcp.session"))
+        stack.push_async_callback(asyncio.wait, [warming])
+
+        if atlas:
+            registration = Registration(atlas, serving.own_id, listen.advertised(), service.builtins.by_name.values())
+            service.atlas_trouble = lambda: registration.trouble
+            stack.push_async_callback(registration.leave)
+        try:
+            with Interrupt(stop):
+                await (registration.keep() if atlas else asyncio.Future())
+        finally:
+            service.stopping = True
+            _log.info("stopping; plans to cancel: %d", len(core.runs.by_id))
+            await core.wind_down("the server was stopped")

@@ -1,0 +1,165 @@
+"""One live run, and the host that its interpreter runs on."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from planrun._control.listing import Listed, Op, ops_of
+from planrun._engine.controls import Controls
+from planrun._engine.interpreter import Interpreter
+from planrun._journal.recorder import Recorder
+from planrun._journal.run_log import RunLog
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import Call, Json
+from planrun._plan.results import NOT_REACHED, Failure, Result, is_failure
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.view import RunView
+from planrun._plan.wording import suggest
+from planrun._steps.check import CheckedPlan
+from planrun._steps.context import Context, Shared
+from planrun._steps.preparing import preflight
+from planrun._steps.step import Step
+
+RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
+
+
+class Outcome(Struct, frozen=True):
+    run: str
+    state: RunState
+    result: Result
+    """The record of the plan's root."""
+
+
+class Launch(NamedTuple):
+    """What a face says of a run, beside its plan."""
+
+    shared: Shared
+    label: str | None = None
+    ops: Callable[[RunView], list[Op]] = ops_of
+    preflight: bool = False
+    """For a plan that has not been through the check: look up every call before the first is sent."""
+
+
+class _LocalHost:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop) -> Result:
+        return await Step(self._context, call, op_id, scope).run(stop)
+
+    async def evaluate(self, template: Json, scope: Scope) -> Json:
+        return self._context.evaluator.evaluate(template, scope)
+
+    def emit(self, event: Event) -> None:
+        self._context.recorder.emit(event)
+
+    async def catch_up(self, stop: Stop) -> None:
+        with Interrupt(stop):
+            await self._context.recorder.committed()
+
+    def lock(self, name: str) -> asyncio.Lock:
+        return self._context.shared.locks[name]
+
+
+class Execution:
+    """It can be controlled from the moment that it exists, even before the journal has it."""
+
+    def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
+        self.id = run_id
+        self.plan = plan
+        self.label = launch.label
+        self._launch = launch
+        self._recorder = Recorder(run_id, log)
+        self.controls = Controls(self._recorder.emit)
+        self._recorder.on_error = lambda error: self.controls.cancel(str(error))
+        self._recorder.emit(Event("plan_started", message=plan.root.description or None))
+        self._view: RunView | None = None
+        self._viewed = 0
+        self._refusal: JournalError | None = None
+        self._settled = asyncio.Event()
+        if log is None:
+            self._settled.set()
+        self.task = asyncio.create_task(self._execute(log))
+
+    @property
+    def has_begun(self) -> bool:
+        return self._settled.is_set()
+
+    async def begun(self) -> None:
+        """Wait until the journal has the run. Raises JournalError if it will not; then nothing runs."""
+        await self._settled.wait()
+        if self._refusal:
+            raise self._refusal
+
+    def events(self) -> AsyncIterator[Event]:
+        return self._recorder.follow()
+
+    def view(self) -> RunView:
+        """Where the run stands now. It is worked out only for those who ask."""
+        self._view = self._view or RunView(self.id, self.plan.root)
+        for event in self._recorder.since(self._viewed):
+            self._view.apply(event)
+            self._viewed = event.seq
+        return self._view
+
+    def listed(self) -> Listed:
+        view = self.view()
+        return Listed(self.id if self.label is None else self.label, view, self._launch.ops(view))
+
+    def unknown_node(self, op_id: str) -> str:
+        """A complaint, unless the plan has this node, or the node of which this is an instance."""
+        ids = {op.op_id.strip() for op in self.listed().ops}
+        if op_id in ids or re.sub(r"(\[\d+\])+$", "", op_id) in ids:
+            return ""
+        return f"The plan has no node {op_id!r}. {suggest(op_id, ids)}"
+
+    async def _execute(self, log: RunLog | None) -> Outcome:
+        try:
+            if log and not await self._begin(log):
+                return Outcome(self.id, "failed", NOT_REACHED)
+            return await self._finish(await self._interpret())
+        finally:
+            self.controls.close()
+            self._recorder.close()
+            if log:
+                log.release()
+
+    async def _begin(self, log: RunLog) -> bool:
+        try:
+            await log.begin(self.id, self.label, self.plan.root, self.plan.inputs)
+        except JournalError as error:
+            self._refusal = error
+            return False
+        finally:
+            self._settled.set()
+        self._recorder.open()
+        # Whoever started the run goes first, and may set a stop point on its very first node.
+        await asyncio.sleep(0)
+        return True
+
+    async def _interpret(self) -> Result:
+        plan, shared = self.plan, self._launch.shared
+        if self._launch.preflight and (
+            bad := await preflight(plan.root, shared, self._recorder.emit, self.controls.stop)
+        ):
+            return bad
+        host = _LocalHost(Context(shared, self._recorder, plan.evaluator, self.controls))
+        return await Interpreter(host, self.controls, shared.limits).run(plan.root, plan.inputs)
+
+    async def _finish(self, result: Result) -> Outcome:
+        recorder = self._recorder
+        # Success is not announced while the journal may yet fail to hold it.
+        await recorder.committed()
+        self.controls.close()
+        state: RunState = "canceled" if self.controls.stop.cause else "failed" if is_failure(result) else "succeeded"
+        end = Event("plan_complete", state=state, any_failed=state != "succeeded", result=result)
+        if recorder.error:
+            end.failure = Failure("DISPATCH_FAILED", str(recorder.error), "Free some space, or set PLANRUN_HOME.")
+        recorder.emit(end)
+        await recorder.committed()
+        return Outcome(self.id, state, result)

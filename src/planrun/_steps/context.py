@@ -1,0 +1,42 @@
+"""What a step has to work with."""
+
+from typing import NamedTuple, Protocol
+
+from planrun._engine.controls import Controls
+from planrun._journal.recorder import Recorder
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.settings import Limits, Timing
+from planrun._providers.builtins.workspace import Workspace
+from planrun._providers.jobs import Jobs
+from planrun._providers.provider import Provider, Tool
+from planrun._steps.locks import Locks
+
+
+class Tools(Protocol):
+    async def find(self, provider: str, name: str, /) -> Tool:
+        """Raises Unavailable."""
+
+    def provider(self, name: str, /) -> Provider:
+        """The provider of a tool that has been found."""
+
+
+class Shared(NamedTuple):
+    """What the steps of many runs have in common."""
+
+    tools: Tools
+    jobs: Jobs
+    locks: Locks
+    workspace: Workspace
+    limits: Limits
+    timing: Timing
+    call_grace: float | None = None
+    """If set, how long any cancelled call has to return, even one that only reads."""
+
+
+class Context(NamedTuple):
+    """What the steps of one run have in common."""
+
+    shared: Shared
+    recorder: Recorder
+    evaluator: Evaluator
+    controls: Controls
