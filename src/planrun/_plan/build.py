@@ -43,7 +43,13 @@ class _Builder:
         check_size(self._count, depth, self._limits)
         if not isinstance(raw, dict):
             hint = "Put the list under children, in a node with op: sequence." if isinstance(raw, list) else ""
+            hint = hint or ("To read a file from Python, give a Path." if index == 0 and isinstance(raw, str) else "")
             self._problems.add(index, "", f"A node must be an object with an op, not {kind_of(raw)}.", hint)
+            return Sequence(index=index)
+        if "op" not in raw and len(raw) == 1 and isinstance(inner := next(iter(raw.values())), dict) and "op" in inner:
+            self._problems.add(
+                index, "", f"The node is wrapped in {shorten(next(iter(raw)))!r}.", "Remove the wrapper."
+            )
             return Sequence(index=index)
         if "task" in raw and "cap" not in raw:
             self._problems.add(index, "task", "This release cannot run tasks.", "Call a tool with cap.")

@@ -5,6 +5,33 @@ from typing import Any
 from planrun._plan.keys import COMMON, OPERATOR, OPS, Key
 from planrun._plan.nodes import CEL
 
+GUIDE = (
+    "A plan is one node. `bind` names a node's result for the nodes that start after it, but not for its parallel "
+    "siblings, nor outside its for_each. A result has ok, state, effect, failure, text, lines (non-empty), data (the "
+    "text parsed if it is a JSON object or array, else the structured content) and, for parallel and for_each, items. "
+    'Expressions are CEL. when, in, until and result take CEL text; in args, {"$cel": "..."} stands for a value. They '
+    "see bound names, the `as` name and input.NAME, and have size, string, int, split, join, map, filter, sum(list), "
+    "json(value), parse_json(text), head(x, n) and tail(x, n). CEL converts nothing by itself: write string(n). "
+    "The command of executor.run_command cannot be computed: use argv or env."
+)
+EXAMPLE = {
+    "op": "sequence",
+    "children": [
+        {"op": "do", "cap": "executor.list_dir", "bind": "listing"},
+        {
+            "op": "for_each",
+            "in": "listing.lines.filter(line, line.startsWith('file '))",
+            "as": "line",
+            "children": [
+                {"op": "do", "cap": "executor.read_file", "args": {"path": {CEL: "line.substring(5)"}}, "bind": "file"}
+            ],
+            "result": "size(file.lines)",
+            "bind": "counts",
+        },
+    ],
+    "result": "sum(counts.data)",
+}
+
 
 def plan_schema() -> dict[str, Any]:
     shared = COMMON | OPERATOR
@@ -32,6 +59,8 @@ def plan_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A planrun plan",
+        "description": GUIDE,
+        "examples": [EXAMPLE],
         "$ref": "#/$defs/node",
         "$defs": {
             "node": {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in OPS]},

@@ -130,5 +130,8 @@ def _start_failure(command: Command, error: OSError | ValueError) -> Result:
     if error.filename is not None and os.fspath(error.filename) == str(command.cwd):
         return failed("DISPATCH_FAILED", message, encodable(f"Its directory {command.cwd} cannot be entered."), "none")
     if error.errno in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR):
-        return failed("NOT_EXECUTABLE", message, "Install it and put it on PATH, or give its full path.", "none")
+        hint = "Install it and put it on PATH, or give its full path."
+        return failed(
+            "NOT_EXECUTABLE", message, "Give its arguments apart from its name." if " " in program else hint, "none"
+        )
     return failed("DISPATCH_FAILED", message, "This machine may be short of memory, processes or open files.", "none")

@@ -117,9 +117,10 @@ def _nowhere(cap: str, tools: Mapping[str, Mapping[str, Tool]], providers: Colle
     if not provider:
         hint = f"Did you mean {near!r}?" if near else "See what there is with: planrun tools"
         return Mistake(f"No provider has a tool {shorten(cap)!r}.", hint)
-    known = f"The providers are: {listing(providers)}. Servers come from the MCP file (--mcp)."
+    known = f"The providers are: {listing(providers)}. Servers come from the MCP file (--mcp), unless disabled there."
     if near_provider := closest(provider, providers):
         near = near if near and near.startswith(f"{near_provider}.") else f"{near_provider}.{name}"
-    elif near_name != name:
+    else:
+        # Another server's tool of the same name may act on something else altogether.
         near = None
     return Mistake(f"There is no provider {shorten(provider)!r}.", f"Did you mean {near!r}?" if near else known)

@@ -161,8 +161,10 @@ class _Job:
 
     async def _give_up(self, why: str, reply: Result) -> Result:
         kind, said = (reply.failure.kind, reply.failure.message) if reply.failure else ("TOOL_ERROR", reply.text)
-        message = f"{why}, so the job was cancelled: {shorten(said, 300)}"
+        message = f"{why}, so planrun tried to cancel the job: {shorten(said, 300)}"
         hint = f"{self._status_tool.cap} must answer with JSON that has a state, such as RUNNING or SUCCEEDED."
+        if self.run_id is None and "run_id" in self._status_tool._signature.required:
+            hint = f"{self._status_tool.cap} needs a run_id, so the job's start must answer with one, as a string."
         # Its status cannot be read; a short wait will show whether that has changed.
         cause = failed("UNKNOWN" if kind in ("TIMEOUT", "TOOL_ERROR") else kind, message, hint, "none")
         return await self._stop(cause, self._timing.grace)

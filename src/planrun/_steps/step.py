@@ -8,9 +8,18 @@ from planrun._plan.errors import Mistake
 from planrun._plan.events import Event, node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.results import Result, bad_expression, combined_effect, failed, too_large, with_output
+from planrun._plan.results import (
+    NOT_REACHED,
+    Effect,
+    Result,
+    bad_expression,
+    combined_effect,
+    failed,
+    too_large,
+    with_output,
+)
 from planrun._plan.stop import Interrupt, Stop
-from planrun._plan.wording import encodable, kind_of
+from planrun._plan.wording import count, encodable, kind_of, shorten
 from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
 from planrun._steps.context import Context
 from planrun._steps.preparing import prepare
@@ -95,20 +104,28 @@ class Step:
             return await (self._send if call.until is None else self._send_until)(tool, args, own)
 
     async def _send_until(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
-        last = Result("pending", "none")
+        last, answers = NOT_REACHED, 0
+        effect: Effect = "none"
         while not stop.cause:
             result = await self._send(tool, args, stop)
             if stop.cause and not result.ok:
-                return with_output(stop.result(combined_effect((last.effect, result.effect))), last)
+                effect = combined_effect((last.effect, result.effect))
+                break
             try:
                 if is_final(result) or self._holds(result):
                     return result
             except Mistake as mistake:
                 # A call that failed has no data to read. Its failure is the one to report.
                 return with_output(bad_expression(mistake, result.effect), result) if result.ok else result
-            last = result
+            last, answers = result, answers + 1
+            effect = "stopped" if tool.read_only else last.effect
             await stop.sleep(self._call.every)
-        return with_output(stop.result("stopped" if tool.read_only else last.effect), last)
+        ended = with_output(stop.result(effect), last)
+        if not (ended.failure and answers):
+            return ended
+        said = shorten(last.failure.message if last.failure else last.text, 300)
+        message = f"{ended.failure.message} until was still false after {count(answers, 'call')}; the last gave: {said}"
+        return replace(ended, failure=replace(ended.failure, message=message))
 
     def _holds(self, result: Result) -> bool:
         value = self._evaluator.evaluate(self._call.until, Scope(self._scope, {"result": result}))

@@ -136,6 +136,8 @@ def _output_of(result: Result, run: str) -> Iterator[Line]:
     is_command = isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"}
     use_text = result.data is None or is_command
     whole = result.text if use_text else result.data if isinstance(result.data, str) else as_json(result.data, indent=2)
+    if not whole.strip() and result.items:
+        yield f"\nEach step's output: planrun show {run} OP", "dim"
     if whole.strip():
         lines = _first_lines(harmless(whole[:100_000]))
         yield "\n" + "\n".join(lines), ""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from planrun._plan.errors import Mistake
-from planrun._plan.expressions.references import Parts, parts_of, read_references, rename, select
+from planrun._plan.expressions.references import Parts, parts_of, read_references, readable, rename, select
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import fill
-from planrun._plan.expressions.values import as_json
+from planrun._plan.expressions.values import as_json, holds_nul
 from planrun._plan.nodes import CEL, Json
 from planrun._plan.results import RECORD_FIELDS, Result
 from planrun._plan.wording import shorten, suggest
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _COMPILE_ERROR = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
-_ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 # The library cannot declare a variable with one of these names, so a plan's own goes in under another.
 _TYPE_NAMES = {
     "bool",
@@ -122,8 +121,7 @@ def _compile_mistake(source: str, report: str) -> Mistake:
 
 def _refuse_nul(variables: dict[str, Json]) -> None:
     # The library would cut such a string short, and say nothing.
-    encoded = msgspec.json.encode(variables)
-    if b"\\u0000" in encoded and _ESCAPED_NUL.search(encoded):
+    if holds_nul(msgspec.json.encode(variables)):
         raise ValueError("it reads text with a NUL character, which CEL cannot hold")
 
 
@@ -132,6 +130,8 @@ def _missing_part(program: Program, scope: Scope) -> str:
     for name, *fields in program.paths:
         value = scope.get(name)
         for field in fields:
+            if isinstance(value, Result) and field in RECORD_FIELDS and field not in readable(value):
+                return f"{name} was never reached. Guard it with {name}.ok, or bind the operator around it."
             if isinstance(value, dict) and field not in value:
                 return f"{name} has no key {field!r}. {suggest(field, value)}".rstrip()
             if not isinstance(value, dict | Result) or (isinstance(value, Result) and field not in RECORD_FIELDS):

@@ -1,4 +1,4 @@
-"""The CEL environment: the standard extensions, and planrun's four functions."""
+"""The CEL environment: the standard extensions, and planrun's own functions."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,7 +8,7 @@ import msgspec
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
 
-from planrun._plan.expressions.values import as_json
+from planrun._plan.expressions.values import as_json, holds_nul
 from planrun._plan.nodes import Json
 
 _TYPE = cel.Type
@@ -25,6 +25,15 @@ def _sum(numbers: list[Json]) -> Json:
 
 def _json(value: Json) -> str:
     return msgspec.json.encode(as_json(value)).decode()
+
+
+def _parse_json(text: str) -> Json:
+    if holds_nul(text.encode()):
+        raise ValueError("parse_json cannot give text with a NUL character")
+    try:
+        return msgspec.json.decode(text.removeprefix("\ufeff"))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"parse_json: {error}") from None
 
 
 def _uncut(part: Json) -> Json:
@@ -64,6 +73,7 @@ def environment(names: frozenset[str]) -> cel.Env:
         functions=[
             _function("sum", _sum, _TYPE.DYN, [_TYPE.LIST]),
             _function("json", _json, _TYPE.STRING, _JSON_TYPES),
+            _function("parse_json", _parse_json, _TYPE.DYN, [_TYPE.STRING]),
             _function("head", _head, _TYPE.DYN, _SEQUENCES, [_TYPE.INT]),
             _function("tail", _tail, _TYPE.DYN, _SEQUENCES, [_TYPE.INT]),
         ],

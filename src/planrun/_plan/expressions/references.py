@@ -60,11 +60,16 @@ def parts_of(paths: list[tuple[str, ...]]) -> dict[str, Parts]:
     return {name: parts_of(rest) if all(rest) else None for name, rest in tails.items()}
 
 
+def readable(result: Result) -> tuple[str, ...]:
+    """A node that was never reached has no output. Read as empty, it could be written over a file."""
+    return ("ok", "state", "effect", "failure") if result.state == "pending" else RECORD_FIELDS
+
+
 def select(value: Json, parts: Parts) -> Json:
     if isinstance(value, Result):
         if parts is None:
             return value.to_dict()
-        return {name: select(value[name], inner) for name, inner in parts.items() if name in RECORD_FIELDS}
+        return {name: select(value[name], inner) for name, inner in parts.items() if name in readable(value)}
     if parts is not None and isinstance(value, dict):
         return {name: select(value[name], inner) for name, inner in parts.items() if name in value}
     return value

@@ -1,11 +1,18 @@
 """CEL's values as JSON."""
 
 import math
+import re
 from datetime import timedelta
 
 import msgspec
 
 from planrun._plan.nodes import Json
+
+_ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def holds_nul(encoded_json: bytes) -> bool:
+    return b"\\u0000" in encoded_json and bool(_ESCAPED_NUL.search(encoded_json))
 
 
 def as_json(value: Json) -> Json:

@@ -33,6 +33,7 @@ _NODE_KEY = "(?:op|cap|children|finally)"
 _INLINE_CODE_OR_NODE = re.compile(
     rf"""`[^`\r\n]++`|(?P<node>["']{_NODE_KEY}["'][ \t]*+:|(?:^[ \t-]*+|\{{[ \t]*+){_NODE_KEY}:)""", re.MULTILINE
 )
+_THINKING = re.compile(r"\s*+<(?P<tag>think|thinking)>(?P<closed>.*?</(?P=tag)>)?", re.DOTALL)
 _ONE_PLAN = "Give one plan at a time, and check that its brackets pair up."
 
 
@@ -44,6 +45,11 @@ class _Block(NamedTuple):
 
 def read_reply(text: str, limits: Limits) -> Json:
     text = text.removeprefix("\ufeff")
+    if thinking := _THINKING.match(text):
+        # A reasoning model drafts plans there that it does not mean.
+        if not thinking["closed"]:
+            raise json_text.truncated(position(text, thinking.start("tag")))
+        text = _keeping_lines(text, thinking.end(), len(text))
     if not text.strip():
         raise refusal("plan", "It is empty.")
     if _OPENS_AS_YAML.match(text):

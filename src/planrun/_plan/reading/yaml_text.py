@@ -40,7 +40,9 @@ def read_yaml(text: str, limits: Limits) -> Json:
         if error.context_mark and mark and not text[mark.index :].strip() and "key" not in str(error.context):
             raise truncated(_place(error.context_mark)) from None
         tab = mark and text[mark.index : mark.index + 1] == "\t"
-        hint = "Indent with spaces, not tabs." if tab else f"Check the indentation. {_QUOTE_IT}"
+        hint = (
+            "Indent with spaces, not tabs." if tab else f"Check the indentation, and fence off any prose. {_QUOTE_IT}"
+        )
         if mark and (space := text.rfind("\xa0", 0, mark.index + 1)) >= 0:
             hint = f"There is a no-break space at {position(text, space)}, which YAML does not take for a space. {hint}"
         raise refusal(_place(mark), f"This is not valid YAML: {error.problem}.", hint) from None
