@@ -1,0 +1,1 @@
+"""Whoever does a task: coding agents and models, and the formulas that choose among them."""

@@ -1,0 +1,57 @@
+"""What the step path expects of an executor, and how the config describes one."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from msgspec import Struct
+
+from planrun._plan.results import Result
+from planrun._plan.stop import Stop
+
+Kind: TypeAlias = Literal[
+    "aider", "atomcode", "codex", "opencode", "claude", "gemini", "acp", "ofm", "command", "manual", "delegate"
+]
+
+
+class ExecutorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Kind
+    abilities: list[str] = []
+    argv: list[str] = []
+    """The program and its first arguments. A known agent's default is its own name."""
+    args: list[str] = []
+    """More arguments for a known agent."""
+    model: str = ""
+    env: dict[str, str] = {}
+    endpoint: str = ""
+    """For `ofm`."""
+
+
+class Assignment(NamedTuple):
+    task_id: str
+    prompt: str
+    model: str
+    """Empty for the executor's own default."""
+    directory: Path
+
+
+class Worked(NamedTuple):
+    """One go at a task, with one model. Nothing has been verified yet."""
+
+    result: Result
+    """How it ended. Its text is the deliverable, or what there is of it."""
+    model: str = ""
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost: float = 0.0
+    another_model_may_help: bool = False
+    retry_after: float | None = None
+    """Seconds, if the model's server said when to come back."""
+
+
+class Agent(Protocol):
+    def preview(self, assignment: Assignment) -> dict[str, Any]:
+        """What `run` would start or send, with no secret in it. Raises Mistake if it would refuse."""
+
+    async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> Worked:
+        """`say` takes lines of progress. A failure, a stop and a refusal are all results."""
