@@ -6,10 +6,10 @@ import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Interrupt, Stop
@@ -20,6 +20,8 @@ from planrun._process.watchdog import Watchdog
 
 _MOST_AT_ONCE = 1024
 _FILES_FOR_EACH = 8
+
+LineSink: TypeAlias = Callable[[str], None]
 
 
 class Command(NamedTuple):
@@ -41,6 +43,30 @@ class Ended(NamedTuple):
 class NotStarted(Exception):
     def __init__(self, result: Result) -> None:
         self.result = result
+
+
+class Output:
+    """What a child has written to one stream. Each line is also passed on as soon as it is whole."""
+
+    def __init__(self, on_line: LineSink | None = None) -> None:
+        self.data = bytearray()
+        self._on_line = on_line
+        self._passed_on = 0
+
+    def add(self, data: bytes) -> None:
+        self.data += data
+        if self._on_line and (end := data.rfind(b"\n")) >= 0:
+            self._pass_on(self._on_line, len(self.data) - len(data) + end)
+
+    def finish(self) -> str:
+        if self._on_line and self._passed_on < len(self.data):
+            self._pass_on(self._on_line, len(self.data))
+        return self.data.decode(errors="replace")
+
+    def _pass_on(self, on_line: LineSink, end: int) -> None:
+        text, self._passed_on = self.data[self._passed_on : end].decode(errors="replace"), end + 1
+        for line in text.split("\n"):
+            on_line(line)
 
 
 class Processes:
@@ -73,28 +99,45 @@ class Processes:
         watchdog.watch(transport.get_pid())
         return child
 
-    async def run(self, command: Command, stop: Stop, most_bytes: int) -> Ended:
-        """Run a command to its end, or until `stop`, and leave nothing of its group. Raises NotStarted."""
+    async def run(
+        self,
+        command: Command,
+        stop: Stop,
+        most_bytes: int,
+        *,
+        stdin: bytes = b"",
+        on_stdout: LineSink | None = None,
+        on_stderr: LineSink | None = None,
+    ) -> Ended:
+        """Run a command to its end, or until `stop`, and leave nothing of its group. Raises NotStarted.
+
+        Its input ends after `stdin`.
+        """
         if not await stop.acquire(self._slots):
             raise NotStarted(stop.result("none"))
         try:
             with Stop(stop) as enough:
-                stdout, stderr = bytearray(), bytearray()
+                stdout, stderr = Output(on_stdout), Output(on_stderr)
 
-                def keep(output: bytearray, data: bytes) -> None:
-                    if len(stdout) + len(stderr) <= most_bytes:
-                        output += data
-                    if len(stdout) + len(stderr) > most_bytes:
+                def overflowed() -> bool:
+                    return len(stdout.data) + len(stderr.data) > most_bytes
+
+                def keep(output: Output, data: bytes) -> None:
+                    if not overflowed():
+                        output.add(data)
+                    if overflowed():
                         enough.request()
 
                 # Starting a process blocks the loop. One at a time, so that a cancel is heard between them.
                 if not await stop.acquire(self._starting):
                     raise NotStarted(stop.result("none"))
                 try:
-                    child = await self.start(command, partial(keep, stdout), partial(keep, stderr))
+                    child = await self.start(command, partial(keep, stdout), partial(keep, stderr), stdin=bool(stdin))
                 finally:
                     self._starting.release()
                 try:
+                    child.write(stdin)
+                    child.close_stdin()
                     with Interrupt(enough):
                         await asyncio.wait([child.exited])
                         await child.drain()
@@ -104,10 +147,10 @@ class Processes:
         finally:
             self._slots.release()
         return Ended(
-            "overflowed" if len(stdout) + len(stderr) > most_bytes else "exited" if exited else "stopped",
+            "overflowed" if overflowed() else "exited" if exited else "stopped",
             child.exited.result() if child.exited.done() else None,
-            stdout.decode(errors="replace"),
-            stderr.decode(errors="replace"),
+            stdout.finish(),
+            stderr.finish(),
             gone,
         )
 

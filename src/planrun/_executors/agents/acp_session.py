@@ -1,0 +1,162 @@
+"""Any agent that speaks the Agent Client Protocol. Each task gets a process and a session of its own."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+
+import acp
+import msgspec
+from acp import schema
+from pydantic import ValidationError
+
+from planrun._executors.agent import Assignment, Worked
+from planrun._executors.agents.program import Program
+from planrun._executors.agents.report import Report, Trouble, trouble_from
+from planrun._plan.errors import Mistake
+from planrun._plan.results import Effect, Result, bad_expression, parse_container, too_large
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import encodable
+from planrun._process.child import Child
+from planrun._process.runner import Ended, NotStarted, Output, Processes
+
+_AUTHENTICATION_REQUIRED = -32000
+_SECONDS_TO_WIND_DOWN = 1
+
+
+class _Pipes:
+    """The library's transport, over a child of our own runner."""
+
+    child: Child
+
+    def __init__(self) -> None:
+        self._messages: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+
+    def read(self, line: str) -> None:
+        if isinstance(message := parse_container(line), dict):
+            self._messages.put_nowait(message)
+
+    def hang_up(self, _: object) -> None:
+        self._messages.put_nowait(None)
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if not self.child.write(msgspec.json.encode(message) + b"\n"):
+            raise ConnectionError
+
+    async def receive(self) -> dict[str, Any] | None:
+        return await self._messages.get()
+
+    async def close(self) -> None:
+        self.child.close_stdin()
+
+
+class _Session:
+    def __init__(self, report: Report, stop: Stop) -> None:
+        self._report = report
+        self._stop = stop
+
+    async def session_update(self, session_id: str, update: object, **_: object) -> None:
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._report.reply.append(text)
+                self._report.progress(text)
+            case schema.ToolCallStart(title=title):
+                self._report.progress(title)
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
+                self._report.cost = amount
+
+    async def request_permission(
+        self, options: list[schema.PermissionOption], **_: object
+    ) -> schema.RequestPermissionResponse:
+        # Never "always", which the agent would remember beyond this task.
+        once = next((option for option in options if option.kind == "allow_once"), None)
+        if once is None or self._stop.cause:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        allowed = schema.AllowedOutcome(outcome="selected", option_id=once.option_id)
+        return schema.RequestPermissionResponse(outcome=allowed)
+
+    async def converse(self, pipes: _Pipes, assignment: Assignment) -> None:
+        report = self._report
+        connection = acp.connect_to_agent(cast(acp.Client, self), pipes)
+        try:
+            with Interrupt(self._stop):
+                await self._prompt(connection, assignment)
+        except acp.RequestError as error:
+            said = f"{error} {error.data or ''}".strip()
+            needs_login = error.code == _AUTHENTICATION_REQUIRED
+            report.trouble = Trouble("INVALID_CREDENTIAL", said) if needs_login else trouble_from(said)
+        except ValidationError as error:
+            report.trouble = Trouble("CONNECTION_LOST", f"Its answer is not a valid {error.title}.")
+        except ConnectionError:
+            with Interrupt(self._stop):
+                await asyncio.wait([pipes.child.exited], timeout=_SECONDS_TO_WIND_DOWN)
+        finally:
+            await connection.close()
+
+    async def _prompt(self, connection: acp.core.ClientSideConnection, assignment: Assignment) -> None:
+        report = self._report
+        await connection.initialize(acp.PROTOCOL_VERSION)
+        session = await connection.new_session(str(assignment.directory))
+        choice = next((option for option in session.config_options or () if option.category == "model"), None)
+        if assignment.model and not choice:
+            report.trouble = Trouble("BAD_REQUEST", "It offers no choice of models. Name one in its argv instead.")
+            return
+        if choice and assignment.model:
+            await connection.set_config_option(choice.id, session.session_id, assignment.model)
+        elif choice:
+            report.model = str(choice.current_value)
+        answer = await connection.prompt(session.session_id, [acp.text_block(encodable(assignment.prompt))])
+        if usage := answer.usage:
+            report.tokens_in = usage.input_tokens + (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
+            report.tokens_out = usage.output_tokens + (usage.thought_tokens or 0)
+        report.finished = answer.stop_reason == "end_turn"
+        if not report.finished:
+            report.trouble = Trouble("UNKNOWN", f"It stopped early, for the reason {answer.stop_reason}.")
+
+
+async def run_session(
+    program: Program,
+    processes: Processes,
+    most_bytes: int,
+    assignment: Assignment,
+    stop: Stop,
+    say: Callable[[str], None],
+) -> Worked:
+    with Stop(stop) as enough:
+        report = Report(program.name, assignment.model, say, enough.request)
+        if stop.cause:
+            return report.not_started(stop.result("none"))
+        pipes = _Pipes()
+        stdout, stderr = Output(pipes.read), Output()
+
+        def keep(output: Output, data: bytes) -> None:
+            if len(stdout.data) + len(stderr.data) > most_bytes:
+                enough.request(too_large(most_bytes, "none"))
+            else:
+                output.add(data)
+
+        try:
+            child = pipes.child = await processes.start(
+                program.command(assignment, []), partial(keep, stdout), partial(keep, stderr), stdin=True
+            )
+        except Mistake as mistake:
+            return report.not_started(bad_expression(mistake))
+        except NotStarted as refusal:
+            return report.not_started(refusal.result)
+        child.closed[1].add_done_callback(pipes.hang_up)
+        try:
+            await _Session(report, enough).converse(pipes, assignment)
+        finally:
+            exited = child.exited.done()
+            gone = await child.end(stop.hurry)
+    effect: Effect = "stopped" if gone else "unknown"
+    if report.finished:
+        return report.worked(Result("succeeded", "finished"))
+    if report.trouble:
+        return report.worked(report.failure(report.trouble, "finished", stderr.finish()))
+    if enough.cause:
+        return report.worked(enough.result(effect))._replace(another_model_may_help=False)
+    if exited and child.exited.result():
+        return report.worked(report.verdict(Ended("exited", child.exited.result(), "", stderr.finish(), gone), stop))
+    trouble = Trouble("CONNECTION_LOST", "It hung up before it had answered.")
+    return report.worked(report.failure(trouble, effect, stderr.finish()))

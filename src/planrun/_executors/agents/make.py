@@ -1,0 +1,66 @@
+"""Turns an executor's settings into an agent."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from planrun._executors.agent import Agent, Assignment, ExecutorSettings, Worked
+from planrun._executors.agents.aider import Aider
+from planrun._executors.agents.atomcode import Atomcode
+from planrun._executors.agents.claude import Claude
+from planrun._executors.agents.cli import CliAgent, Dialect
+from planrun._executors.agents.codex import Codex
+from planrun._executors.agents.command import AnyCommand
+from planrun._executors.agents.gemini import Gemini
+from planrun._executors.agents.opencode import Opencode
+from planrun._executors.agents.program import Program, describe
+from planrun._plan.errors import Mistake
+from planrun._plan.settings import Limits
+from planrun._plan.stop import Stop
+from planrun._process.runner import Processes
+
+_DIALECTS: dict[str, type[Dialect]] = {
+    "aider": Aider,
+    "atomcode": Atomcode,
+    "codex": Codex,
+    "opencode": Opencode,
+    "claude": Claude,
+    "gemini": Gemini,
+}
+KNOWN_PROGRAMS: tuple[str, ...] = tuple(_DIALECTS)
+"""The kinds whose program has the same name, and which need no config."""
+
+
+def make_agent(name: str, settings: ExecutorSettings, processes: Processes, limits: Limits, workspace: Path) -> Agent:
+    """Starts nothing. Raises Mistake."""
+    kind = settings.kind
+    if kind not in (*_DIALECTS, "acp", "command"):
+        raise Mistake(f"Executor {name!r} is of kind {kind}, which has no program.")
+    if not (settings.argv[0] if settings.argv else kind in _DIALECTS):
+        raise Mistake(f"Executor {name!r} names no program.", 'Give it one, as in argv = ["./my-agent"].')
+    if settings.endpoint:
+        raise Mistake(f"Executor {name!r} has an endpoint, which only ofm takes.", "Set the agent's own in `env`.")
+    if kind == "acp":
+        # A known agent needs the same keys however it is spoken to.
+        known = _DIALECTS.get(Path(settings.argv[0]).name, Dialect)
+        return _AcpAgent(Program(name, settings, workspace, known.inherits, known.sets), processes, limits)
+    dialect = _DIALECTS.get(kind, AnyCommand)
+    program = Program(name, settings, workspace, dialect.inherits, dialect.sets)
+    return CliAgent(program, dialect, processes, limits.result_bytes)
+
+
+class _AcpAgent:
+    def __init__(self, program: Program, processes: Processes, limits: Limits) -> None:
+        self._program = program
+        self._processes = processes
+        self._most_bytes = limits.result_bytes
+
+    def preview(self, assignment: Assignment) -> dict[str, Any]:
+        return describe(self._program.command(self._program.with_model(assignment), []))
+
+    async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> Worked:
+        # The protocol's library is slow to import.
+        from planrun._executors.agents.acp_session import run_session
+
+        assignment = self._program.with_model(assignment)
+        return await run_session(self._program, self._processes, self._most_bytes, assignment, stop, say)
