@@ -35,6 +35,7 @@ class Atlas:
     def __init__(self, endpoint: str) -> None:
         self.endpoint = endpoint
         self._channel = open_channel(endpoint)
+        self._watch: asyncio.Task[None] | None = None
 
     async def call(
         self, method: str, request: Message, *, seconds: float = _DEADLINE_SECONDS, patient: bool = True
@@ -65,8 +66,12 @@ class Atlas:
 
     async def connection_lost(self, within: float) -> None:
         """Return when the connection drops, or after `within` seconds."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._channel.wait_for_state_change(grpc.ChannelConnectivity.READY), within)
+        # gRPC holds on to a watch that is given up, so one serves until the connection does drop.
+        if self._watch is None or self._watch.done():
+            self._watch = asyncio.create_task(self._channel.wait_for_state_change(grpc.ChannelConnectivity.READY))
+        await asyncio.wait([self._watch], timeout=within)
 
     async def aclose(self) -> None:
+        if self._watch:
+            self._watch.cancel()
         await self._channel.close()

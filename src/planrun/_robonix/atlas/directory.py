@@ -13,7 +13,8 @@ from planrun._providers.mcp.provider import McpServer
 from planrun._providers.mcp.servers_file import Address
 from planrun._providers.provider import Provider, Tool, Unavailable
 from planrun._robonix.atlas.client import Atlas, AtlasError
-from planrun._robonix.atlas.provider import AtlasProvider, Surroundings
+from planrun._robonix.atlas.links import Surroundings
+from planrun._robonix.atlas.provider import AtlasProvider, Visit
 from planrun._robonix.atlas.shared_work import SharedWork
 from planrun._robonix.contracts import not_found
 from planrun._robonix.stubs import atlas_pb2
@@ -29,21 +30,21 @@ class AtlasDirectory:
     ) -> None:
         self._atlas = atlas
         self._work = SharedWork()
-        self._surroundings = Surroundings(atlas, own_id, make_server, stdio_directory, self._work, self._entry)
+        self._surroundings = Surroundings(atlas, own_id, make_server, stdio_directory, self._work)
         self._providers: dict[str, AtlasProvider] = {}
 
     async def find(self, provider: str, contract: str) -> Tool:
         # Robonix learns of an unknown name from ConnectCapability, and its planner is used to these first words.
         if await self._entry(provider) is None:
             raise not_found(f"ConnectCapability failed: Atlas has no provider {provider!r}.", "")
-        tools = await self._providers[provider].tools()
+        tools = self._providers[provider].tools
         if contract not in tools:
             message = f"ConnectCapability failed: {provider!r} declares no MCP contract {contract!r}."
             raise not_found(message, suggest(contract, tools))
         return tools[contract]
 
     def provider(self, name: str) -> Provider:
-        return self._providers[name]
+        return Visit(self._providers[name])
 
     async def document(self, provider: str) -> str:
         if (entry := await self._entry(provider)) is None:
@@ -61,10 +62,10 @@ class AtlasDirectory:
         entry = next((each for each in found.providers if each.id == provider), None)
         if entry is not None:
             if provider not in self._providers:
-                self._providers[provider] = AtlasProvider(provider, self._surroundings)
+                self._providers[provider] = AtlasProvider(provider, self._surroundings, partial(self._entry, provider))
             self._providers[provider].update(entry)
         return entry
 
     async def aclose(self, hurry: Stop) -> None:
         await self._work.aclose(seconds=0 if hurry.cause else 1)
-        await asyncio.gather(*(provider.aclose(hurry) for provider in self._providers.values()))
+        await asyncio.gather(*(provider.links.aclose(hurry) for provider in self._providers.values()))

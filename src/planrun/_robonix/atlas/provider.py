@@ -1,181 +1,141 @@
-"""One provider that Atlas lists. Its tools are its MCP contracts, named by their ids.
+"""One provider that Atlas lists. Its tools are its MCP contracts, named by their ids."""
 
-A step costs one Query. Endpoints, sessions and a skill's activation are kept for as long as the session lasts: a
-provider that has restarted has forgotten its session, and then all three are made anew.
-"""
-
-import asyncio
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from weakref import WeakValueDictionary
 
-from planrun._plan.errors import Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.results import FailureKind, Result, failed, parse_container
+from planrun._plan.results import Result, parse_container
 from planrun._plan.stop import Interrupt, Stop
-from planrun._process.runner import Command
 from planrun._providers.jobs import with_jobs
-from planrun._providers.mcp.provider import McpServer
-from planrun._providers.mcp.servers_file import Address
 from planrun._providers.provider import Attempt, Tool, Unavailable
 from planrun._robonix.atlas.activation import activate, is_skill
-from planrun._robonix.atlas.client import Atlas, AtlasError
-from planrun._robonix.atlas.shared_work import SharedWork
-from planrun._robonix.contracts import lenient
+from planrun._robonix.atlas.links import Links, Surroundings
+from planrun._robonix.contracts import lenient, not_found
 from planrun._robonix.stubs import atlas_pb2
-
-_STDIO = "stdio://"
-
-
-class Surroundings(NamedTuple):
-    atlas: Atlas
-    own_id: str
-    make_server: Callable[[str, Callable[[], Command | Address]], McpServer]
-    stdio_directory: Path | None
-    """Where a `stdio://` endpoint starts, if those are allowed."""
-    work: SharedWork
-    refresh: Callable[[str], Awaitable[object]]
-
-
-class _Link(NamedTuple):
-    endpoint: str
-    channel_id: str
-    server: McpServer
 
 
 class AtlasProvider:
-    def __init__(self, name: str, surroundings: Surroundings) -> None:
+    """What all steps know of it."""
+
+    def __init__(self, name: str, surroundings: Surroundings, refresh: Callable[[], Awaitable[object]]) -> None:
         self._name = name
         self._around = surroundings
         self._entry = atlas_pb2.CapabilityProvider()
-        self._tools: Mapping[str, Tool] = {}
-        self._links: dict[str, _Link] = {}
         self._activated = False
+        self.refresh = refresh
+        self.links = Links(name, surroundings)
+        self.tools: Mapping[str, Tool] = {}
+        self.givers: WeakValueDictionary[tuple[str, str], set[str]] = WeakValueDictionary()
+        """For a contract and a run_id that is still followed, the endpoints that have given out that id."""
 
     def update(self, entry: atlas_pb2.CapabilityProvider) -> None:
         if entry.capabilities != self._entry.capabilities:
             contracts = (each for each in entry.capabilities if each.transport == atlas_pb2.TRANSPORT_MCP)
-            self._tools = with_jobs({each.contract_id: self._describe(each) for each in contracts}, {})
-        if entry.state == atlas_pb2.STATE_ACTIVE:
+            self.tools = with_jobs({each.contract_id: self._describe(each) for each in contracts}, {})
+        if entry.state != atlas_pb2.STATE_INACTIVE:
             # From here on Atlas's word counts. If it says INACTIVE later, the skill has gone idle or restarted.
             self._activated = False
         self._entry = entry
+        self.links.heard_ms = entry.last_heartbeat_ms
 
     def _describe(self, capability: atlas_pb2.Capability) -> Tool:
         schema = parse_container(capability.params.mcp.input_schema_json)
         schema = schema if isinstance(schema, dict) else {}
         return lenient(Tool(self._name, capability.contract_id, capability.description, schema))
 
-    async def tools(self) -> Mapping[str, Tool]:
-        return self._tools
-
-    async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
-        result, turned_away = await self._send(tool, args, attempt)
-        if turned_away:
-            # It was never read. The provider may have restarted, at another address.
-            result, _ = await self._send(tool, args, attempt)
-        return result
-
-    async def _send(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
-        try:
-            with Interrupt(attempt.stop):
-                server, name = await self._prepare(tool, attempt.follows_up)
-        except Unavailable as unavailable:
-            return unavailable.result, False
-        if attempt.stop.cause:
-            return attempt.stop.result("none"), False
-        result, _ = await server.send_once(replace(tool, name=name), args, attempt)
-        return result, result.effect == "none" and server.has_lost_its_session
-
-    async def _prepare(self, tool: Tool, follows_up: bool) -> tuple[McpServer, str]:
-        """The server, with its session open, and what it calls the tool."""
-        around = self._around
-        link = self._links.get(tool.name)
-        if link and link.server.has_lost_its_session:
+    async def prepare(self, tool: Tool) -> dict[str, str]:
+        """The endpoints of the tool and, so that a cancel needs nothing of Atlas, of its job. Raises Unavailable."""
+        if self.links.is_lost(tool.name):
             self._activated = False
-        # A job's status and cancel never wait for an activation.
-        if (
-            not follows_up
-            and is_skill(self._entry)
-            and not (self._activated or self._entry.state == atlas_pb2.STATE_ACTIVE)
-        ):
-            await around.work.join((self._name, "activate"), self._activate)
-        server = await self._server(tool.name)
-        for contract in tool.job or ():
-            # Now, so that a cancel needs nothing of Atlas.
-            await self._server(contract)
-        return server, _name_on_server(tool.name, await server.tools())
+        if is_skill(self._entry) and not (self._activated or self._entry.state == atlas_pb2.STATE_ACTIVE):
+            await self._around.work.join((self._name, "activate"), self._activate)
+        endpoints = {contract: await self.links.endpoint(contract) for contract in (tool.name, *(tool.job or ()))}
+        for contract in tool.job or filter(_is_job_control, endpoints):
+            await self._require_own_tool(contract, endpoints[contract])
+        return endpoints
 
     async def _activate(self) -> None:
         await activate(self._around.atlas, self._entry)
         self._activated = True
         with suppress(Unavailable):
-            await self._around.refresh(self._name)
+            await self.refresh()
 
-    async def _server(self, contract: str) -> McpServer:
-        link = self._links.get(contract)
-        if link is None or link.server.has_lost_its_session:
-            link = await self._around.work.join((self._name, "link", contract), partial(self._link, contract))
-        return link.server
+    async def _require_own_tool(self, contract: str, endpoint: str) -> None:
+        """Of several tools with one name robonix-api serves the first, which would answer for the wrong job."""
+        listed = await self.links.server(endpoint).tools()
+        name = _name_on_server(contract, listed)
+        if name not in listed:
+            raise not_found(f"{self._name!r} declares {contract}, but its server has no tool {name!r}.", "")
+        namesakes = [each for each in self.tools.values() if _name_on_server(each.name, listed) == name]
+        sharing = [each for each in namesakes if await self.links.endpoint(each.name) == endpoint]
+        described = [each for each in sharing if each.description.strip() == listed[name].description.strip()]
+        owner = next((each.name for each in described or sharing), contract)
+        if owner != contract:
+            message = f"{contract} cannot be reached: the tool {name!r} of {self._name!r} belongs to {owner}."
+            raise not_found(message, f"Serve it as {'_'.join(contract.split('/')[-2:])!r}, or from another server.")
 
-    async def _link(self, contract: str) -> _Link:
-        around, old = self._around, self._links.get(contract)
+
+class Visit:
+    """The provider as one step uses it. A job's status and cancel go to the process that started the job."""
+
+    def __init__(self, provider: AtlasProvider) -> None:
+        self._provider = provider
+        self._endpoints: dict[str, str] = {}
+        self._givers: set[str] = set()
+
+    async def tools(self) -> Mapping[str, Tool]:
+        return self._provider.tools
+
+    async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+        result, unread = await self._send(tool, args, attempt, again=False)
+        if unread:
+            # The provider may have restarted, at another address.
+            result, _ = await self._send(tool, args, attempt, again=True)
+        if tool.job and result.ok and isinstance(result.data, dict) and (run_id := result.data.get("run_id")):
+            self._givers = self._provider.givers.setdefault((tool.name, str(run_id)), set())
+            self._givers.update(self._endpoints.values())
+        return result
+
+    async def _send(self, tool: Tool, args: dict[str, Json], attempt: Attempt, again: bool) -> tuple[Result, bool]:
+        """The result, and whether the call certainly went unread for want of a server or a session."""
+        result, turned_away = None, False
         try:
-            opened = await around.atlas.connect(
-                around.own_id, self._name, contract, atlas_pb2.TRANSPORT_MCP, patient=not old
-            )
-            endpoint, channel_id = opened.endpoint, opened.channel_id
-        except AtlasError as error:
-            if old is None:
-                kind: FailureKind = "NETWORK_ERROR" if error.unreachable else "NOT_EXECUTABLE"
-                raise Unavailable(
-                    failed(kind, str(error), "Check that Atlas and the provider are up.", "none")
-                ) from None
-            # Atlas may be down, or have restarted empty, while a robot still has to be stopped.
-            endpoint, channel_id = old.endpoint, old.channel_id
-        live = (each.server for each in self._links.values() if each.endpoint == endpoint)
-        server = next((each for each in live if not each.has_lost_its_session), None)
-        link = self._links[contract] = _Link(
-            endpoint, channel_id, server or around.make_server(self._name, partial(self._target, endpoint))
-        )
-        if old:
-            around.work.start(object(), partial(self._retire, old))
-        return link
+            with Interrupt(attempt.stop):
+                server = self._provider.links.server(await self._locate(tool, attempt.follows_up, again))
+                named = replace(tool, name=_name_on_server(tool.name, await server.tools()))
+        except Unavailable as unavailable:
+            result = unavailable.result
+        if attempt.stop.cause:
+            return attempt.stop.result("none"), False
+        if result is None:
+            result, turned_away = await server.send_once(named, args, attempt)
+        unreachable = result.failure is not None and result.failure.kind == "NETWORK_ERROR"
+        return result, turned_away or (unreachable and result.effect == "none")
 
-    async def _retire(self, old: _Link) -> None:
-        if all(link.channel_id != old.channel_id for link in self._links.values()):
-            await self._around.atlas.disconnect(old.channel_id)
-        if all(link.server is not old.server for link in self._links.values()):
-            await old.server.aclose(Stop())
-
-    def _target(self, endpoint: str) -> Command | Address:
-        if not endpoint.startswith(_STDIO):
-            url = endpoint if endpoint.startswith("http") else f"http://{endpoint}"
-            return Address(url if "/mcp" in url else f"{url.rstrip('/')}/mcp", {}, "http")
-        directory, argv = self._around.stdio_directory, endpoint.removeprefix(_STDIO).split()
-        if directory is None:
-            message = "Atlas gives a stdio:// endpoint, which would start a program here; that needs --allow-stdio."
-            raise Mistake(message, "Allow it only if all who can register with Atlas may run programs here.")
-        if not argv:
-            raise Mistake("its stdio:// endpoint names no program.", "Correct its declaration.")
-        return Command(argv, directory, os.environ)
+    async def _locate(self, tool: Tool, follows_up: bool, again: bool) -> str:
+        if not follows_up:
+            if again:
+                await self._provider.refresh()
+            self._endpoints = await self._provider.prepare(tool)
+        elif again or tool.name not in self._endpoints:
+            # A job may outlive its provider's restart. But a new process may count its runs from 1 again.
+            endpoint = await self._provider.links.endpoint(tool.name)
+            if endpoint not in self._givers:
+                return endpoint
+        return self._endpoints[tool.name]
 
     async def aclose(self, hurry: Stop) -> None:
-        links = list(self._links.values())
-        await asyncio.gather(
-            *(server.aclose(hurry) for server in {link.server for link in links}),
-            *(self._around.atlas.disconnect(link.channel_id) for link in links),
-        )
+        """The directory closes what steps share."""
+
+
+def _is_job_control(contract: str) -> bool:
+    return contract.endswith(("/status", "/cancel"))
 
 
 def _name_on_server(contract: str, listed: Mapping[str, Tool]) -> str:
     """Robonix's name is the last segment. Two jobs on one server would share `status`, so a longer name comes first."""
     *before, last = contract.split("/")
-    longer = (
-        [contract, f"{before[-1]}/{last}", f"{before[-1]}_{last}"] if before and last in ("status", "cancel") else []
-    )
+    longer = [contract, f"{before[-1]}/{last}", f"{before[-1]}_{last}"] if _is_job_control(contract) else []
     return next((name for name in longer if name in listed), last)
