@@ -1,6 +1,7 @@
 """The settings of `robonix-executor`, with Robonix's names and precedence: flag, environment, YAML file, default."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.reading.text import decode
 from planrun._plan.settings import Limits
 
+_ATLAS = re.compile(r"(http://)?([\w.-]+|\[[^\]]+\]):[0-9]{1,5}/?")
 _LEVELS = {
     "trace": "DEBUG",
     "debug": "DEBUG",
@@ -36,12 +38,19 @@ def read_settings(
     atlas = atlas or variable("ROBONIX_ATLAS_ENDPOINT") or variable("ROBONIX_ATLAS") or file.get("atlas_endpoint")
     log = log or variable("SCRIBE_FILE_LEVEL") or _manifest_level(manifest) or "info"
     return UpstreamSettings(
-        atlas or "127.0.0.1:50051",
+        _checked_atlas(atlas or "127.0.0.1:50051"),
         listen or variable("ROBONIX_EXECUTOR_LISTEN") or file.get("listen") or "127.0.0.1:50061",
         own_id or variable("ROBONIX_EXECUTOR_PROVIDER_ID") or file.get("id") or "executor",
         # A robot should not fail to boot over the spelling of a log level.
         _LEVELS.get(log.strip().lower(), "INFO"),
     )
+
+
+def _checked_atlas(address: str) -> str:
+    """gRPC takes any text for a name, so a slip would show only as an Atlas that never answers."""
+    if not _ATLAS.fullmatch(address.strip()):
+        raise ConfigError(f"{address!r} is not the address of an Atlas. Give a host and a port, as in 127.0.0.1:50051.")
+    return address
 
 
 def _read_file(path: str | None) -> dict[str, str]:
