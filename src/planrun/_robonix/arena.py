@@ -47,6 +47,8 @@ def read_arena(plan: Plan, limits: Limits, settings: RobonixSettings) -> Arena:
     """Raises PlanError with the first rule that is broken."""
     check_size(len(plan.nodes), 1, limits)
     nodes = list(plan.nodes)
+    # A child takes one byte on the wire, so there can be far too many to look at each.
+    check_size(sum(len(node.children) for node in nodes), 1, limits)
     if not nodes:
         raise refusal("nodes", "The plan has no nodes.")
     if plan.root_index >= len(nodes):

@@ -63,7 +63,8 @@ class ServersFile:
 
     async def find(self, provider: str, contract: str) -> Tool:
         if provider not in self._catalog.providers or provider == BUILTINS:
-            raise not_found(f"There is no provider {provider!r}.", suggest(provider, self._catalog.providers))
+            servers = [name for name in self._catalog.providers if name != BUILTINS]
+            raise not_found(f"There is no provider {provider!r}.", suggest(provider, servers))
         tools = await self._catalog.provider(provider).tools()
         endings = [name for name in tools if f"/{contract}".endswith(f"/{name}")]
         if not endings:

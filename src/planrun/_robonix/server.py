@@ -11,7 +11,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from planrun._plan.errors import ConfigError
-from planrun._plan.settings import Limits
+from planrun._plan.settings import Limits, how_to_raise
 from planrun._robonix.access import Access, Listen, RequireToken
 from planrun._robonix.service import ERROR, Service
 from planrun._robonix.stubs import contracts_pb2
@@ -27,7 +27,7 @@ class Server:
         self._access = access
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
-            handlers=[_handler(service, method) for method in METHODS],
+            handlers=[_handler(service, method, limits) for method in METHODS],
             interceptors=[RequireToken(access.token)] if access.token else [],
             options=[
                 # Otherwise a second executor binds the same port, and cancels go to the one without the plan.
@@ -71,11 +71,14 @@ class Server:
         await self._server.stop(grace)
 
 
-def _handler(service: Service, method: MethodDescriptor) -> grpc.GenericRpcHandler:
+def _handler(service: Service, method: MethodDescriptor, limits: Limits) -> grpc.GenericRpcHandler:
     request_type = GetMessageClass(method.input_type)
     implementation = getattr(service, method.name)
 
     async def parsed(data: bytes, context: Any) -> Any:
+        if len(data) > limits.plan_bytes:
+            message = f"The request is over the limit of {limits.plan_bytes:,} bytes. {how_to_raise('plan_bytes')}"
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, message)
         try:
             return request_type.FromString(data)
         except DecodeError:

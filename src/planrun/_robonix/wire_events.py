@@ -8,7 +8,7 @@ from planrun._robonix.stubs.pilot_pb2 import CapabilityCall, CapabilityCallResul
 
 _PLAN_STARTED, _NODE_STATE, _PLAN_COMPLETE = range(3)
 _STATES = {"succeeded": 2, "failed": 3, "canceled": 4, "timeout": 5}
-_JOB_ENDS = ("FAILED", "TIMEOUT", "CANCELED", "CANCELLED")
+_JOB_ENDS = {"FAILED": "failed", "TIMEOUT": "timeout", "CANCELED": "canceled", "CANCELLED": "canceled"}
 _REASONS = {"succeeded": "succeeded", "failed": "failed because a child did not succeed", "canceled": "was canceled"}
 
 
@@ -66,7 +66,10 @@ class Translator:
             leaf.success, leaf.output = True, result.text
             return leaf
         status = result.data if is_job and isinstance(result.data, dict) else {}
-        if str(status.get("state")).strip().upper() in _JOB_ENDS:
+        if result.failure is None and not self._cancel:
+            leaf.error = "stopped, because another branch failed"
+        # A job that we timed out or gave up on says only that it was cancelled. Then the reason is ours to give.
+        elif _JOB_ENDS.get(str(status.get("state")).strip().upper()) == result.state:
             leaf.error = detail if isinstance(detail := status.get("detail"), str) else ""
         elif result.failure is None:
             leaf.error = "canceled"
