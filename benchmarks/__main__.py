@@ -4,9 +4,9 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import scaling, step_cost
+from benchmarks import scaling, serving, step_cost
 
-GROUPS = {"step-cost": step_cost.report, "scaling": scaling.report}
+GROUPS = {"step-cost": step_cost.report, "scaling": scaling.report, "serving": serving.report}
 
 
 @click.command()
