@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Protocol, Self, overload, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, overload, runtime_checkable
 
 from planrun._plan.tasks import Task
 
@@ -46,7 +46,10 @@ class _BuilderOrFlag:
 class ExecResult:
     """`ExecResult.ok(deliverable, executor)` builds a success, and `result.ok` says whether it is one."""
 
-    ok: _BuilderOrFlag
+    if TYPE_CHECKING:
+        ok: _BuilderOrFlag = _BuilderOrFlag()
+    else:
+        ok: bool
     deliverable: str = ""
     executor: str = ""
     model: str = ""
@@ -68,7 +71,8 @@ class ExecResult:
 
 
 # Set afterwards, or the dataclass would take the builder for the field's default.
-setattr(ExecResult, "ok", _BuilderOrFlag())  # noqa: B010
+if not TYPE_CHECKING:
+    ExecResult.ok = _BuilderOrFlag()
 
 
 @runtime_checkable
