@@ -17,7 +17,7 @@ def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -
             state = journal.run(request.target).state
             # A run that has ended needs no cancel. One whose process died may have left work going.
             if request.action != "cancel" or state == "interrupted":
-                was = "was interrupted" if state == "interrupted" else f"has ended ({state})"
+                was = "was interrupted" if state == "interrupted" else "has ended"
                 report.error = f"Run {request.target} is not running: it {was}. See: planrun show {request.target}"
     if as_json:
         say(text.as_json(reply_to(request, report)))
@@ -34,10 +34,10 @@ def _in_words(request: Request, report: Report) -> str:
         return "No active runs." if request.action == "cancel_all" else f"Run {request.target} is not running."
     runs = f"run {report.runs[0]}" if len(report.runs) == 1 else count(len(report.runs), "run")
     if request.action == "stop_at":
-        return f"Will stop {runs} {'before' if MOMENTS[request.when] == 'on_enter' else 'after'} {request.op_id}."
+        return f"Set {runs} to stop {'before' if MOMENTS[request.when] == 'on_enter' else 'after'} {request.op_id}."
     if request.action == "pause":
-        when = f"Will pause {runs} on reaching {request.op_id}" if request.op_id else f"Paused {runs}"
+        when = f"Set {runs} to pause on reaching {request.op_id}" if request.op_id else f"Paused {runs}"
         return f"{when}. Running steps finish, and no new one starts. Go on with: planrun continue {request.target}"
     if request.action == "continue":
         return f"Continued {runs}."
-    return f"Cancelled {runs}." if report.completed else f"Cancelling {runs}, which has not ended yet."
+    return f"Cancelled {runs}." if report.completed else f"Cancelling {runs}; not ended yet."

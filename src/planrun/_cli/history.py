@@ -8,7 +8,7 @@ from planrun._cli.display import text
 from planrun._cli.display.choice import choose_display
 from planrun._cli.display.ending import details_of
 from planrun._cli.display.lines import JsonLines
-from planrun._cli.display.text import duration, one_line, say
+from planrun._cli.display.text import complain, duration, one_line, say
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError
@@ -62,9 +62,12 @@ def show_run(run_id: str, as_json: bool, follow: bool) -> None:
                 if batch[-1].event == "plan_complete":
                     state = journal.run(run_id).state
             if not follow or state not in ("running", "paused"):
-                return display.finish(state)
+                break
             display.update([])
             time.sleep(_FOLLOW_SECONDS)
+    display.finish(state)
+    if as_json and state == "interrupted":
+        complain(f"planrun: run {run_id} was interrupted, so its events have no end.")
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:

@@ -97,11 +97,12 @@ def show(run_id: str, op_id: str | None, follow: bool, as_json: bool, **_: Any) 
         show_node(run_id, op_id, as_json)
 
 
-def _control(as_json: bool, action: str, run_id: str, **details: Any) -> Exit:
+def _control(as_json: bool, action: str, run_id: str, op_id: str = "", **details: Any) -> Exit:
     from planrun._cli.controlling import control
     from planrun._control.requests import Request
+    from planrun._plan.wording import encodable
 
-    return control(Request(action, run_id, **details), as_json)
+    return control(Request(action, encodable(run_id), encodable(op_id.strip()), **details), as_json)
 
 
 @planrun.command()
@@ -135,7 +136,7 @@ def cancel(run_id: str | None, every: bool, wait_ms: int, as_json: bool, **_: An
 @shared_options()
 def stop_at(run_id: str, op_id: str, when: str, as_json: bool, **_: Any) -> Exit:
     """Cancel a run when it comes to a node."""
-    return _control(as_json, "stop_at", run_id, op_id=op_id.strip(), when=when)
+    return _control(as_json, "stop_at", run_id, op_id, when=when)
 
 
 @planrun.command()
@@ -144,7 +145,7 @@ def stop_at(run_id: str, op_id: str, when: str, as_json: bool, **_: Any) -> Exit
 @shared_options()
 def pause(run_id: str, at: str, as_json: bool, **_: Any) -> Exit:
     """Let running steps finish, and start no new one."""
-    return _control(as_json, "pause", run_id, op_id=at.strip())
+    return _control(as_json, "pause", run_id, at)
 
 
 @planrun.command("continue")

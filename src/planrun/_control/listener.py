@@ -2,8 +2,9 @@
 
 import asyncio
 import secrets
+import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -11,10 +12,12 @@ import msgspec
 from planrun._control.address import socket_address
 from planrun._control.requests import Report, Request
 from planrun._journal.database import explained, locks_directory
+from planrun._journal.ownership import Ownership, sweep
 
 
 class Listener:
     _server: asyncio.Server
+    _claim: ExitStack
 
     def __init__(self, journal: Path, apply: Callable[[Request], Awaitable[Report]]) -> None:
         self._journal = journal
@@ -23,9 +26,17 @@ class Listener:
         self._answering: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
-        with explained(self._journal, "opened"), socket_address(self.path) as address:
-            self._server = await asyncio.start_unix_server(self._on_connection, address)
+        with explained(self._journal, "opened"), ExitStack() as claim:
+            await asyncio.to_thread(sweep, self._journal)
+            claim.callback(Ownership(self.path.with_suffix(".owner"), self.path).release)
+            claim.callback(self.path.unlink, missing_ok=True)
+            listening = claim.enter_context(socket.socket(socket.AF_UNIX))
+            with socket_address(self.path) as address:
+                listening.bind(address)
             self.path.chmod(0o600)
+            # Not start_unix_server: from Python 3.13 it unlinks the address on closing, when that means something else.
+            self._server = await asyncio.start_server(self._on_connection, sock=listening)
+            self._claim = claim.pop_all()
 
     def _on_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._answer(reader, writer))
@@ -46,8 +57,8 @@ class Listener:
 
     async def aclose(self, grace: float) -> None:
         """Those who are waiting to hear that a run has ended hear it first."""
-        self.path.unlink(missing_ok=True)
         self._server.close()
+        self._claim.close()
         if self._answering:
             for task in (await asyncio.wait(self._answering, timeout=grace))[1]:
                 task.cancel()

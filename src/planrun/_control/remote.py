@@ -61,5 +61,5 @@ def _silence(journal: Journal, runs: list[str]) -> Report:
     unended = [run for run in runs if journal.run(run).ended is None]
     if not unended:
         return Report()
-    error = f"The process that owns {', '.join(unended)} did not answer. It may be suspended, or have died."
+    error = f"The process that owns {', '.join(unended)} did not answer. If it is suspended, it will obey on waking."
     return Report(completed=False, error=error)

@@ -9,6 +9,7 @@ from planrun._plan.wording import shorten
 
 DEFAULT_WAIT_MS = 5000
 _LONGEST_WAIT_MS = 10**12
+_LONGEST_OP_ID = 10_000
 _ACTIONS = ("cancel", "cancel_all", "stop_at", "pause", "continue")
 
 
@@ -32,6 +33,8 @@ class Request(Struct, frozen=True):
             return f"There is no action {shorten(self.action)!r}."
         if self.action == "stop_at" and not self.op_id:
             return "stop_at needs an op_id."
+        if len(self.op_id) > _LONGEST_OP_ID:
+            return f"The op_id has more than {_LONGEST_OP_ID:,} characters."
         if self.action == "stop_at" and self.when not in MOMENTS:
             return f"when must be on_enter or on_complete, not {shorten(self.when)!r}."
         return ""

@@ -18,6 +18,7 @@ class Controls:
         """Once the run's end is settled, requests change nothing."""
         self._stop_points: dict[str, Moment] = {}
         self._pause_points: set[str] = set()
+        self._held: set[str] = set()
         self._going = asyncio.Event()
         self._going.set()
 
@@ -66,19 +67,38 @@ class Controls:
 
     def passing(self, node: Node, op_id: str, moment: Moment) -> bool:
         """Cancel the run if it has a stop point here, and say whether it has."""
-        if moment not in (self._stop_points.get(op_id), self._stop_points.get(node.op_id)):
+        if not self._stops(node, op_id, moment):
             return False
         reason = f"the stop point {moment} of {op_id} was reached"
         self._cancel(Event("control", action="cancel", op_id=op_id, node=node.index, when=moment, message=reason))
         return True
 
-    async def hold(self, node: Node, op_id: str, stop: Stop, attempt: int = 1) -> None:
-        """Wait here while the run is paused. A pause point is used once."""
-        if reached := self._pause_points & {op_id, node.op_id}:
+    def _stops(self, node: Node, op_id: str, moment: Moment) -> bool:
+        return moment in (self._stop_points.get(op_id), self._stop_points.get(node.op_id))
+
+    def _pause_points_at(self, node: Node, op_id: str) -> set[str]:
+        # A point that is set while one turn of a loop is held there is meant for the next turn.
+        return set() if op_id in self._held else self._pause_points & {op_id, node.op_id}
+
+    def detains(self, node: Node, op_id: str) -> bool:
+        """Whether `hold` has anything to do for a node that is about to start."""
+        return (
+            not self._going.is_set() or self._stops(node, op_id, "on_enter") or bool(self._pause_points_at(node, op_id))
+        )
+
+    async def hold(self, node: Node, op_id: str, stop: Stop, attempt: int = 1) -> bool:
+        """Wait here while the run is paused, and say whether a stop point bars the node. A pause point is used once."""
+        entering = attempt == 1
+        if entering and self.passing(node, op_id, "on_enter"):
+            return True
+        if entering and (reached := self._pause_points_at(node, op_id)):
             self._pause_points -= reached
             self.pause()
         if not (self._going.is_set() or stop.cause):
+            self._held.add(op_id)
             self._emit(node_state(node, op_id, "paused", attempt))
             with Interrupt(stop):
                 while not self._going.is_set():
                     await self._going.wait()
+        # A stop point may have been set during the pause.
+        return entering and self.passing(node, op_id, "on_enter")

@@ -44,8 +44,8 @@ class Interpreter:
         op_id = node.op_id + turn
         result = await self._ends_unstarted(node, op_id, scope, stop)
         lock = self._host.lock(node.lock) if node.lock and not result else None
-        if lock and not await stop.acquire(lock):
-            lock, result = None, stop.result("none")
+        if lock and (result := await self._ends_waiting(lock, node, op_id, stop)):
+            lock = None
         try:
             if result:
                 self._host.emit(node_ended(node, op_id, result))
@@ -63,18 +63,24 @@ class Interpreter:
         return result
 
     async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop) -> Result | None:
-        if not self._controls.is_idle:
-            # A stop point may also be set while the node is paused.
-            if not self._controls.passing(node, op_id, "on_enter"):
-                await self._controls.hold(node, op_id, stop)
-            if self._controls.passing(node, op_id, "on_enter"):
-                return CANCELED
+        if not self._controls.is_idle and await self._controls.hold(node, op_id, stop):
+            return CANCELED
         if stop.cause:
             return stop.cause
         try:
             return None if node.when is True or await self._evaluate("when", node.when, bool, scope) else SKIPPED
         except Mistake as mistake:
             return bad_expression(mistake)
+
+    async def _ends_waiting(self, lock: asyncio.Lock, node: Node, op_id: str, stop: Stop) -> Result | None:
+        """None once the node has the lock. A node that is paused first leaves it to other runs."""
+        while await stop.acquire(lock):
+            if not self._controls.detains(node, op_id):
+                return None
+            lock.release()
+            if await self._controls.hold(node, op_id, stop):
+                return CANCELED
+        return stop.result("none")
 
     async def _evaluate(self, key: str, template: Json, wanted: type[_T], scope: Scope) -> _T:
         value = await self._host.evaluate(template, scope)

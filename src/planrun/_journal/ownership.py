@@ -1,22 +1,25 @@
-"""A live run has one owner, which holds a lock on a file. The system drops the lock when the owner dies."""
+"""A live run, or a socket, has one owner, which holds a lock on a file. The system drops it when the owner dies."""
 
 import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from planrun._journal.database import locks_directory, open_lock_file
 
 
-def _lock_path(journal: Path, run: int, started: float) -> Path:
+def run_lock(journal: Path, run: int, started: float) -> Path:
     # The number alone will not do: after a rollback another process gets it, while this one may still hold its lock.
-    return locks_directory(journal) / f"{run}-{started}"
+    return locks_directory(journal) / f"{run}-{started}.owner"
 
 
 class Ownership:
-    def __init__(self, journal: Path, run: int, started: float, socket: Path) -> None:
-        self._path = _lock_path(journal, run, started)
-        self._file = open_lock_file(self._path)
+    """The file names the socket on which the owner listens."""
+
+    def __init__(self, path: Path, socket: Path) -> None:
+        self._path = path
+        self._file = open_lock_file(path)
         fcntl.flock(self._file, fcntl.LOCK_EX)
         try:
             os.write(self._file.fileno(), os.fsencode(socket.name))
@@ -30,12 +33,28 @@ class Ownership:
         self._file.close()
 
 
+def _is_held(file: TextIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
 def owner_of(journal: Path, run: int, started: float) -> Path | None:
     """The socket on which the run's owner listens, if it has an owner."""
-    path = _lock_path(journal, run, started)
+    path = run_lock(journal, run, started)
     with suppress(FileNotFoundError), path.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if _is_held(file):
             return path.with_name(file.read())
     return None
+
+
+def sweep(journal: Path) -> None:
+    """Remove the sockets and lock files of owners that died."""
+    for path in locks_directory(journal).glob("*.owner"):
+        with suppress(OSError, ValueError), path.open() as file:
+            # A live owner writes only after it has locked the file, and unlinks it before it lets go.
+            if (socket := file.read()) and not _is_held(file) and os.fstat(file.fileno()).st_nlink:
+                path.with_name(socket).unlink(missing_ok=True)
+                path.unlink()

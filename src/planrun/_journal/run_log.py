@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from planrun._journal.ownership import Ownership
+from planrun._journal.ownership import Ownership, run_lock
 from planrun._journal.writer import Writer
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
@@ -49,7 +49,7 @@ class RunLog:
             parts = [msgspec.json.encode(part).decode() for part in (self._origin, inputs, plan)]
             database.execute("INSERT INTO plans VALUES (?, ?, ?, ?)", [self._run, *parts])
             # Before the commit, so that no one sees the run without an owner.
-            self._ownership = Ownership(self._writer.path, self._run, started, self._socket)
+            self._ownership = Ownership(run_lock(self._writer.path, self._run, started), self._socket)
 
         done: asyncio.Future[JournalError | None] = asyncio.get_running_loop().create_future()
 

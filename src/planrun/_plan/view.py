@@ -1,5 +1,6 @@
 """Where a run stands, worked out from its plan and its events."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from planrun._plan.nodes import Call, ForEach, Json, Node, walk
 from planrun._plan.results import UNFINISHED, Result, State, is_failure
 
 _RECENT = 200
+_TURN = r"\[(?:0|[1-9][0-9]*)\]"
 
 
 class Row:
@@ -84,6 +86,7 @@ class RunView:
         self.last_heard = 0.0
         self.end: Event | None = None
         self.cancel_reason: str | None = None
+        self.jobs_at_cancel = 0
         self.paused = False
         self.stop_points: dict[str, str] = {}
         self.step_states: Counter[State] = Counter()
@@ -119,6 +122,7 @@ class RunView:
     def _apply_control(self, event: Event) -> None:
         if event.action == "cancel":
             self.cancel_reason, self.paused = event.message, False
+            self.jobs_at_cancel = sum(row.job is not None for row in self.active)
         elif event.action in ("pause", "continue"):
             self.paused = event.action == "pause"
         elif event.action == "stop_at" and event.op_id and event.when:
@@ -155,10 +159,32 @@ class RunView:
         if event.result and is_failure(event.result):
             self.troubled[row] = None
 
+    def _enclosing(self, node: Node) -> Iterator[tuple[Node, bool]]:
+        """Each operator above the node, and whether it repeats the node."""
+        while above := self._parents.get(node.index):
+            yield above
+            node = above[0]
+
+    def named(self, op_id: str) -> list[Node]:
+        """The nodes that have this id, or can have an instance with it."""
+
+        def fits(node: Node) -> bool:
+            loops = sum(in_loop for _, in_loop in self._enclosing(node))
+            return bool(re.fullmatch(f"(?:{_TURN * loops})?", op_id.removeprefix(node.op_id)))
+
+        return [node for node in self.nodes if op_id.startswith(node.op_id) and fits(node)]
+
     def has_passed(self, op_id: str, moment: Moment) -> bool:
         """Whether it is too late for that moment of a node, or of one instance. A loop may yet come round again."""
         rows = [row for row in self.rows() if row.op_id == op_id and row.state != "pending"]
-        return bool(rows) and all(row.ended or (moment == "on_enter" and row.started) for row in rows)
+        if rows:
+            return all(row.ended or (moment == "on_enter" and row.started) for row in rows)
+        nodes = self.named(op_id)
+        return bool(nodes) and all(map(self._is_left_behind, nodes))
+
+    def _is_left_behind(self, node: Node) -> bool:
+        rows = (self._rows.get((above.index, above.op_id)) for above, _ in self._enclosing(node))
+        return any(row and row.ended for row in rows)
 
     def state_of(self, node: Node) -> State:
         """For a node in a loop, the state of the instance that was heard of last."""

@@ -26,8 +26,13 @@ class OwnRuns:
 
     def add(self, run: Execution) -> Execution:
         self.by_id[run.id] = run
-        run.task.add_done_callback(lambda _: self.by_id.pop(run.id))
+        run.task.add_done_callback(lambda _: self._forget(run))
         return run
+
+    def _forget(self, run: Execution) -> None:
+        # With no journal, a new run may have taken the id already.
+        if self.by_id.get(run.id) is run:
+            del self.by_id[run.id]
 
     def active(self) -> list[Execution]:
         return [run for run in self.by_id.values() if not run.controls.closed]
@@ -48,6 +53,8 @@ class OwnRuns:
 
 def _steer(run: Execution, request: Request) -> Report:
     op_id, notes = request.op_id, []
+    if request.action != "stop_at" and run.controls.stop.cause:
+        return Report(error=f"Run {run.id} is being cancelled, and its clean-up does not pause.")
     if op_id and (unknown := run.unknown_node(op_id)):
         if request.op_must_exist:
             return Report(error=unknown)
@@ -66,10 +73,10 @@ def _steer(run: Execution, request: Request) -> Report:
 async def _cancel(runs: list[Execution], seconds: float) -> Report:
     for run in runs:
         run.controls.cancel("a cancel was requested")
-    # The steps have been told, but have not had their turn yet, so this is how things stood.
-    jobs = sum(row.job is not None for run in runs for row in run.view().active)
-    if runs and seconds:
+    # The steps have their turn first, even with no wait: working out the view of a long run takes a while.
+    if runs:
         await asyncio.wait([run.task for run in runs], timeout=seconds)
+    jobs = sum(run.view().jobs_at_cancel for run in runs)
     notes = [note for run in runs for note in _doubts(run)]
     return Report([run.id for run in runs], all(run.controls.closed for run in runs), jobs, notes)
 

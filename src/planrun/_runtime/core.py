@@ -154,7 +154,7 @@ class Core:
     def launch(self, plan: CheckedPlan, launch: Launch, run_id: str | None = None) -> Execution:
         self._require_open()
         run_id = run_id or secrets.token_hex(6)
-        if run_id in self.runs.by_id:
+        if (namesake := self.runs.by_id.get(run_id)) and not namesake.task.done():
             raise JournalError(f"There is a run {run_id!r} already. Choose another id.")
         log = RunLog(self._recording[0], self._recording[1].path, self._origin) if self._recording else None
         return self.runs.add(Execution(run_id, plan, launch, log))
