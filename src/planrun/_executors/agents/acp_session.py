@@ -1,7 +1,8 @@
 """Any agent that speaks the Agent Client Protocol. Each task gets a process and a session of its own."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
@@ -22,6 +23,9 @@ from planrun._process.runner import Ended, NotStarted, Output, Processes
 
 _AUTHENTICATION_REQUIRED = -32000
 _SECONDS_TO_WIND_DOWN = 1
+
+# It logs a traceback for each update that it does not understand.
+logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
 class _Pipes:
@@ -105,7 +109,9 @@ class _Session:
             await connection.set_config_option(choice.id, session.session_id, assignment.model)
         elif choice:
             report.model = str(choice.current_value)
-        answer = await connection.prompt(session.session_id, [acp.text_block(encodable(assignment.prompt))])
+        answer = await connection.prompt(
+            session.session_id, [schema.TextContentBlock(type="text", text=encodable(assignment.prompt))]
+        )
         if usage := answer.usage:
             report.tokens_in = usage.input_tokens + (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
             report.tokens_out = usage.output_tokens + (usage.thought_tokens or 0)
@@ -116,6 +122,7 @@ class _Session:
 
 async def run_session(
     program: Program,
+    sets: Mapping[str, str],
     processes: Processes,
     most_bytes: int,
     assignment: Assignment,
@@ -137,13 +144,15 @@ async def run_session(
 
         try:
             child = pipes.child = await processes.start(
-                program.command(assignment, []), partial(keep, stdout), partial(keep, stderr), stdin=True
+                program.command(assignment, [], sets), partial(keep, stdout), partial(keep, stderr), stdin=True
             )
         except Mistake as mistake:
             return report.not_started(bad_expression(mistake))
         except NotStarted as refusal:
             return report.not_started(refusal.result)
         child.closed[1].add_done_callback(pipes.hang_up)
+        # A process that it left behind may hold its stdout open.
+        child.exited.add_done_callback(lambda end: end.get_loop().call_later(_SECONDS_TO_WIND_DOWN, pipes.hang_up, end))
         try:
             await _Session(report, enough).converse(pipes, assignment)
         finally:

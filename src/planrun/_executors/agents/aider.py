@@ -14,6 +14,9 @@ from planrun._process.runner import Ended
 
 # A message that starts with ! or / is a command to aider.
 _PREFIX = b"Task:\n"
+_PRICE_LIST_HOST = "raw.githubusercontent.com"
+# Its repository map leaves a cache in the project. Given this list instead, the model can ask for files by name.
+_LIST_FILES = '/run env -u GIT_INDEX_FILE git ls-files -- "$PLANRUN_DIR" | head -n 500'
 _OFF = (
     *("auto-commits", "dirty-commits", "gitignore", "pretty", "stream", "fancy-input", "analytics", "check-update"),
     *("show-release-notes", "show-model-warnings", "detect-urls", "suggest-shell-commands"),
@@ -36,6 +39,8 @@ _LEFT_UNDONE = re.compile(
     r"Only \d+ reflections allowed|The LLM did not conform|Empty response received|Model \S+ has hit a token limit"
     r"|Unable to (write|create) "
 )
+_NOISE = "Please check proxy URL"
+_MODEL = re.compile(r"(?:Main model|Model): (\S+) with ")
 _FILE_NAME = re.compile(r"[\w./-]*\w")
 _MOST_WORDS = 2000
 
@@ -47,6 +52,8 @@ class Aider(Dialect):
         "PYTHONUNBUFFERED": "1",
         "COLUMNS": "10000",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        # It has no switch for its download of a price list. A proxy with no address, for that host alone, is one.
+        f"https://{_PRICE_LIST_HOST}_proxy": "http://",
         # It accepts its own offers to open a page or install a package.
         "BROWSER": "true",
         "PIP_NO_INDEX": "1",
@@ -62,7 +69,7 @@ class Aider(Dialect):
             *self.model_option(),
             *("--edit-format=whole", "--map-tokens=0", "--encoding=utf-8", "--yes-always"),
             *(f"--no-{feature}" for feature in _OFF),
-            "--subtree-only" if in_repository else "--no-git",
+            *(["--subtree-only", f"--load={self.scratch / 'commands'}"] if in_repository else ["--no-git"]),
             f"--chat-history-file={os.devnull}",
             f"--input-history-file={os.devnull}",
             # Local files. They hold the bare reply, and the token counts that its output rounds.
@@ -70,6 +77,14 @@ class Aider(Dialect):
             f"--analytics-log={self.scratch / 'events'}",
             *(f"--file={name}" for name in self._named_files()),
         ]
+
+    def environment(self) -> Mapping[str, str]:
+        # With an index of its own, it cannot stage files in the user's.
+        return {
+            **self.sets,
+            "GIT_INDEX_FILE": str(self.scratch / "index"),
+            "PLANRUN_DIR": str(self.assignment.directory),
+        }
 
     def _named_files(self) -> list[str]:
         """By itself it finds only the files that git tracks, and only by their path from the root."""
@@ -83,11 +98,13 @@ class Aider(Dialect):
 
     def hand_over(self, prompt: bytes) -> bytes:
         (self.scratch / "prompt").write_bytes(_PREFIX + prompt)
+        (self.scratch / "commands").write_text(_LIST_FILES)
         return b""
 
     def read_stdout(self, line: str) -> None:
         report = self.report
-        report.progress(line)
+        if not line.startswith(_NOISE):
+            report.progress(line)
         # This line follows each reply, so an error that a reply only quotes is forgotten here.
         if line.startswith("Tokens: "):
             report.request_answered()
@@ -97,6 +114,8 @@ class Aider(Dialect):
             report.trouble = Trouble(kind, line.strip()) if kind else trouble_from(line)
         elif line.startswith("Retrying in ") and report.trouble:
             report.request_failed(report.trouble)
+        elif model := _MODEL.match(line):
+            report.model = report.model or model[1]
         elif _LEFT_UNDONE.match(line):
             report.trouble = Trouble("UNKNOWN", line.strip())
         elif _WANTS_A_LOGIN.match(line):

@@ -12,7 +12,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.results import bad_expression, failed, parse_container, too_large
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable
-from planrun._process.runner import Ended, NotStarted, Processes
+from planrun._process.runner import Command, Ended, NotStarted, Processes
 
 
 class Dialect:
@@ -20,6 +20,7 @@ class Dialect:
 
     inherits: ClassVar[tuple[str, ...]] = ()
     sets: ClassVar[Mapping[str, str]] = {}
+    """The variables that it gets from planrun's environment, and those that planrun sets for it."""
 
     def __init__(self, assignment: Assignment, scratch: Path, report: Report) -> None:
         self.assignment = assignment
@@ -29,6 +30,9 @@ class Dialect:
 
     def arguments(self) -> list[str]:
         return []
+
+    def environment(self) -> Mapping[str, str]:
+        return self.sets
 
     def model_option(self) -> list[str]:
         return [f"--model={self.assignment.model}"] if self.assignment.model else []
@@ -61,8 +65,7 @@ class CliAgent:
     def preview(self, assignment: Assignment) -> dict[str, Any]:
         assignment = self._program.with_model(assignment)
         unused = Report(self._program.name, assignment.model, lambda _: None, lambda: None)
-        arguments = self._dialect(assignment, Path("SCRATCH"), unused).arguments()
-        return describe(self._program.command(assignment, arguments))
+        return describe(self._command(self._dialect(assignment, Path("SCRATCH"), unused)))
 
     async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> Worked:
         assignment = self._program.with_model(assignment)
@@ -84,9 +87,12 @@ class CliAgent:
             return report.worked(result)._replace(another_model_may_help=False)
         return report.worked(report.verdict(ended, stop))
 
+    def _command(self, dialect: Dialect) -> Command:
+        return self._program.command(dialect.assignment, dialect.arguments(), dialect.environment())
+
     async def _follow(self, dialect: Dialect, stop: Stop) -> Ended:
         ended = await self._processes.run(
-            self._program.command(dialect.assignment, dialect.arguments()),
+            self._command(dialect),
             stop,
             self._most_bytes,
             stdin=dialect.hand_over(encodable(dialect.assignment.prompt).encode()),

@@ -1,6 +1,7 @@
 """Google's Gemini CLI."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from planrun._executors.agents.cli import Dialect
 from planrun._executors.agents.report import Trouble, total, trouble_from
@@ -20,6 +21,8 @@ class Gemini(Dialect):
         "GOOGLE_GENAI_*",
         "GOOGLE_CLOUD_*",
     )
+
+    sets: ClassVar[Mapping[str, str]] = {"GEMINI_TELEMETRY_ENABLED": "false", "GEMINI_CLI_NO_RELAUNCH": "true"}
 
     def arguments(self) -> list[str]:
         return ["--output-format=stream-json", "--approval-mode=auto_edit", "--skip-trust", *self.model_option()]

@@ -1,5 +1,6 @@
 """opencode."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -7,11 +8,17 @@ from planrun._executors.agents.cli import Dialect
 from planrun._executors.agents.program import MODEL_KEYS
 from planrun._executors.agents.report import total, trouble_from
 
+_FAILED_REQUEST = re.compile(r'message="stream error" .* small=false .*error\.error="(.*)"')
+
 
 class Opencode(Dialect):
     inherits = (*MODEL_KEYS, "GOOGLE_GENERATIVE_AI_API_KEY", "OPENCODE_API_KEY", "OPENCODE_CONFIG*")
     sets: ClassVar[Mapping[str, str]] = {
-        f"OPENCODE_DISABLE_{feature}": "true" for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
+        **{
+            f"OPENCODE_DISABLE_{feature}": "true" for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
+        },
+        # It fetches its plugin package in the background.
+        "npm_config_offline": "true",
     }
 
     def arguments(self) -> list[str]:
@@ -35,3 +42,7 @@ class Opencode(Dialect):
                     report.cost += cost
             case {"type": "error", "error": {"data": {"message": str(message)} as data}}:
                 report.trouble = trouble_from(message, data.get("statusCode"))
+
+    def read_stderr(self, line: str) -> None:
+        if failure := _FAILED_REQUEST.search(line):
+            self.report.request_failed(trouble_from(failure[1]))

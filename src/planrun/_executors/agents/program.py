@@ -27,27 +27,19 @@ _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 
 
 class Program:
-    def __init__(
-        self,
-        name: str,
-        settings: ExecutorSettings,
-        workspace: Path,
-        inherits: Sequence[str] = (),
-        sets: Mapping[str, str] | None = None,
-    ) -> None:
-        """`inherits` holds names or patterns of names. The config's `env` overrides `sets`."""
+    def __init__(self, name: str, settings: ExecutorSettings, workspace: Path, inherits: Sequence[str]) -> None:
+        """`inherits` holds names or patterns of names."""
         self.name = name
         self.settings = settings
         program, *arguments = settings.argv or [settings.kind]
         self._argv = [str(workspace / os.path.expanduser(program)) if "/" in program else program, *arguments]  # noqa: PTH111
         self._inherits = (*_BASE, *inherits)
-        self._sets = sets or {}
 
     def with_model(self, assignment: Assignment) -> Assignment:
         return assignment._replace(model=assignment.model or self.settings.model)
 
-    def command(self, assignment: Assignment, arguments: Sequence[str]) -> Command:
-        """Raises Mistake."""
+    def command(self, assignment: Assignment, arguments: Sequence[str], sets: Mapping[str, str]) -> Command:
+        """The config's `env` overrides `sets`. Raises Mistake."""
         if not assignment.prompt.strip() or "\0" in assignment.prompt:
             raise Mistake("The task's text is empty or holds a NUL character.", "Say in plain text what is to be done.")
         inherited = {
@@ -55,7 +47,7 @@ class Program:
         }
         given = {name: _VARIABLE.sub(self._value, value) for name, value in self.settings.env.items()}
         model = {"PLANRUN_MODEL": assignment.model} if assignment.model else {}
-        env = {**inherited, "PWD": str(assignment.directory), **model, **self._sets, **given}
+        env = {**inherited, "PWD": str(assignment.directory), **model, **sets, **given}
         return Command([*self._argv, *arguments, *self.settings.args], assignment.directory, env)
 
     def _value(self, variable: re.Match[str]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from planrun._executors.agent import Worked
+from planrun._executors.attribution import executor_missing_hint
 from planrun._plan.results import Effect, Failure, FailureKind, Result, failed, succeeded
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable, ending, shorten
@@ -22,9 +23,9 @@ _WORDS: dict[FailureKind, re.Pattern[str]] = {
     "INVALID_CREDENTIAL": re.compile(r"(?i)api.?key|unauthori[sz]ed|authenticat|not logged in"),
     "RATE_LIMIT": re.compile(r"(?i)rate.?limit|too many requests|quota|usage limit"),
     "NETWORK_ERROR": re.compile(
-        r"(?i)ECONN|ENOTFOUND|connect(ion)? (error|failed|refused)|(cannot|unable to) connect|fetch failed|error sending request"
+        r"(?i)\bECONN|ENOTFOUND|connect(ion)? (error|failed|refused)|(cannot|unable to) connect|fetch failed|error sending request"
     ),
-    "UPSTREAM_DOWN": re.compile(r"(?i)overloaded|high demand|server.?error|service unavailable"),
+    "UPSTREAM_DOWN": re.compile(r"(?i)overloaded|high demand|server.?(had an )?error|service unavailable"),
     "BAD_REQUEST": re.compile(r"(?i)invalid.?request|bad request"),
 }
 _HINTS: dict[FailureKind, str] = {
@@ -102,7 +103,9 @@ class Report:
     def verdict(self, ended: Ended, stop: Stop) -> Result:
         effect: Effect = "stopped" if ended.gone else "unknown"
         if ended.how == "stopped" or ended.code is None:
-            return self.failure(self.trouble, effect) if self.trouble and not stop.cause else stop.result(effect)
+            if self.trouble and not stop.cause:
+                return self.failure(self.trouble, effect, ended.stderr)
+            return stop.result(effect)
         if ended.code < 0:
             return self.failure(Trouble("SIGNAL_KILLED", f"It {describe_exit(ended.code)}."), effect, ended.stderr)
         if self.trouble and not (ended.code and self.trouble.kind == "UNKNOWN"):
@@ -123,7 +126,7 @@ class Report:
 
     def not_started(self, result: Result) -> Worked:
         if result.failure and result.failure.kind == "NOT_EXECUTABLE":
-            result = replace(result, failure=replace(result.failure, hint=result.failure.hint))
+            result = replace(result, failure=replace(result.failure, hint=executor_missing_hint(self._name)))
         return Worked(result, self.model)
 
     def worked(self, verdict: Result) -> Worked:
