@@ -4,9 +4,14 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import scaling, serving, step_cost
+from benchmarks import routing, scaling, serving, step_cost
 
-GROUPS = {"step-cost": step_cost.report, "scaling": scaling.report, "serving": serving.report}
+GROUPS = {
+    "step-cost": step_cost.report,
+    "scaling": scaling.report,
+    "serving": serving.report,
+    "routing": routing.report,
+}
 
 
 @click.command()

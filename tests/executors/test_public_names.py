@@ -62,7 +62,8 @@ def test_the_delegate_hands_over_the_context_and_writes_nothing(workspace):
     result = delegate.run(Task(), context)
     text = result.deliverable.partition("task_context: ")[2]
     assert text.startswith(
-        '{"executor":"mine","task_id":"t1","project_dir":".","description":"修复 \\"it\\"","assignee":"ann","instruction":'
+        '{"executor":"mine","task_id":"t1","project_dir":".",'
+        '"description":"修复 \\"it\\"","assignee":"ann","instruction":'
     )
     assert "`execute`" in json.loads(text)["instruction"]
     assert (result.ok, msgspec.json.encode(result.executor)) == (True, b'"mine"')

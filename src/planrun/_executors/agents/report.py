@@ -23,7 +23,8 @@ _WORDS: dict[FailureKind, re.Pattern[str]] = {
     "INVALID_CREDENTIAL": re.compile(r"(?i)api.?key|unauthori[sz]ed|authenticat|not logged in"),
     "RATE_LIMIT": re.compile(r"(?i)rate.?limit|too many requests|quota|usage limit"),
     "NETWORK_ERROR": re.compile(
-        r"(?i)\bECONN|ENOTFOUND|connect(ion)? (error|failed|refused)|(cannot|unable to) connect|fetch failed|error sending request"
+        r"(?i)\bECONN|ENOTFOUND|connect(ion)? (error|failed|refused)|(cannot|unable to) connect"
+        r"|fetch failed|error sending request"
     ),
     "UPSTREAM_DOWN": re.compile(r"(?i)overloaded|high demand|server.?(had an )?error|service unavailable"),
     "BAD_REQUEST": re.compile(r"(?i)invalid.?request|bad request"),
