@@ -4,12 +4,13 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import routing, scaling, serving, step_cost
+from benchmarks import control, routing, scaling, serving, step_cost
 
 GROUPS = {
     "step-cost": step_cost.report,
     "scaling": scaling.report,
     "serving": serving.report,
+    "control": control.report,
     "routing": routing.report,
 }
 

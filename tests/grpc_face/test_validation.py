@@ -2,6 +2,7 @@ import grpc
 import pytest
 
 from planrun._robonix.stubs.pilot_pb2 import Plan
+from planrun import Journal
 from tests.grpc_face.face import act
 from tests.support.wire import DO, PARALLEL, builtin, do, sequence
 
@@ -115,3 +116,12 @@ def test_arguments_that_nest_too_deeply_fail_their_node_unsent(face, depth):
     outcome = face.run(sequence("S", act("a"), do("b", "s", "act", '{"a":' + "[" * depth + "]" * depth + "}")))
     assert outcome.states == "a SUCCEEDED, b FAILED, S FAILED"
     assert face.called() == ["act"]
+
+
+@pytest.mark.parametrize(("depth", "failure"), [(190, None), (191, "BAD_ARGUMENTS"), (300, "BAD_ARGUMENTS")])
+def test_arguments_too_deep_for_mcp_are_known_to_have_had_no_effect(face, depth, failure):
+    face.call(do("a", "s", "act", '{"a":' * depth + "1" + "}" * depth))
+    with Journal(face.home / "journal.db") as journal:
+        *_, end = journal.events(journal.runs(limit=1)[0].run)
+    assert (end.result.failure and end.result.failure.kind) == failure
+    assert (end.result.effect, face.called()) == (("none", []) if failure else ("finished", ["act"]))

@@ -31,35 +31,40 @@ def send(journal: Journal, request: Request) -> Report:
     deadline = time.monotonic() + request.wait_seconds + _ANSWER_SECONDS
     with ExitStack() as stack:
         connections = {owner: stack.enter_context(socket.socket(socket.AF_UNIX)) for owner in owners}
-        for owner, connection in connections.items():
-            _tell(connection, owner, request)
-        answers = [_answer(connections[owner], deadline) or _silence(journal, runs) for owner, runs in owners.items()]
-    return merged(answers)
+        untold = {owner: _tell(connection, owner, request) for owner, connection in connections.items()}
+        answers = {owner: untold[owner] or _answer(connections[owner], deadline) for owner in owners}
+    return merged(
+        [_silence(journal, owners[owner], said) if isinstance(said, str) else said for owner, said in answers.items()]
+    )
 
 
-def _tell(connection: socket.socket, owner: Path, request: Request) -> None:
+def _tell(connection: socket.socket, owner: Path, request: Request) -> str | None:
+    """Why the owner was not told, if it was not."""
     try:
         connection.settimeout(_ANSWER_SECONDS)
         with socket_address(owner) as address:
             connection.connect(address)
         connection.sendall(msgspec.json.encode(request) + b"\n")
-    except OSError:
-        connection.close()
+    except OSError as error:
+        return f"cannot be reached at {owner}: {error.strerror or error}. SIGTERM to that process cancels its runs."
+    return None
 
 
-def _answer(connection: socket.socket, deadline: float) -> Report | None:
+def _answer(connection: socket.socket, deadline: float) -> Report | str:
+    """The owner's report, or why there is none."""
     try:
         connection.settimeout(max(deadline - time.monotonic(), 0.01))
         with connection.makefile("rb") as stream:
             return msgspec.json.decode(stream.readline(), type=Report)
+    except TimeoutError:
+        return "did not answer. If it is suspended, it will obey on waking."
     except (OSError, msgspec.DecodeError):
-        return None
+        return "left without an answer. If it died, its runs are interrupted. See: planrun ps --all"
 
 
-def _silence(journal: Journal, runs: list[str]) -> Report:
+def _silence(journal: Journal, runs: list[str], why: str) -> Report:
     """An owner that has just finished its runs and left has done no wrong."""
     unended = [run for run in runs if journal.run(run).ended is None]
     if not unended:
         return Report()
-    error = f"The process that owns {', '.join(unended)} did not answer. If it is suspended, it will obey on waking."
-    return Report(completed=False, error=error)
+    return Report(completed=False, error=f"The process that owns {', '.join(unended)} {why}")

@@ -23,6 +23,9 @@ from planrun._providers.provider import Attempt, Tool, Unavailable
 if TYPE_CHECKING:
     from planrun._providers.mcp.session import Session
 
+# The SDK cannot write a message that nests 255 levels deep, and a server built on it cannot read one of 200.
+_DEEPEST_ARGUMENTS = 190
+
 
 class McpServer:
     def __init__(
@@ -77,6 +80,9 @@ class McpServer:
 
     async def send_once(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
         """The result, and whether the call was turned away unread because the session is over."""
+        if _nests_too_deeply(args):
+            message = f"The arguments nest more than {_DEEPEST_ARGUMENTS} levels deep, which is too deep to send."
+            return failed("BAD_ARGUMENTS", message, "Flatten them, or pass them as text.", "none"), False
         session = self._session
         if session is None or not session.alive:
             try:
@@ -157,6 +163,15 @@ class McpServer:
         hurry.listen(self._hurry.request)
         self._closed.request()
         await asyncio.gather(*self._keepers)
+
+
+def _nests_too_deeply(args: dict[str, Json]) -> bool:
+    level: list[Json] = [args]
+    for _ in range(_DEEPEST_ARGUMENTS):
+        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return False
+    return True
 
 
 def _ways_to_speak(target: Command | Address) -> Iterator[tuple[Command | Address, str]]:
