@@ -1,19 +1,33 @@
 # Each target installs what it needs, under .venv and .tools. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-SERVERS := .tools/python-servers/installed .tools/python-robonix/installed .tools/node-servers/installed
+UV := "$(BIN)/uv" --quiet --no-python-downloads
+# The slowest come first, since installs run side by side.
+PROGRAMS := $(patsubst %,.tools/%/installed,node-agents python-aider node-servers python-robonix python-servers)
+NODE_AGENTS := @openai/codex@0.177.3 opencode-ai@1.19.5 @anthropic-ai/claude-code@2.1.358 @google/gemini-cli@0.72.0
 STUBS := planrun/_robonix/stubs
 protoc = "$(BIN)/python" -m grpc_tools.protoc -Iproto --python_out=$(1) --pyi_out=$(1) proto/$(STUBS)/*.proto
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/python-servers/bin
+# The tests start hundreds of interpreters, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# uv does not read pip's settings.
+INDEX := $(or $(UV_DEFAULT_INDEX),$(PIP_INDEX_URL),$(shell $(PYTHON) -m pip config get global.index-url 2>/dev/null))
+ifneq ($(INDEX),)
+export UV_DEFAULT_INDEX := $(INDEX)
+endif
 
-.PHONY: demo test lint bench stubs
+.PHONY: demo test test-setup lint bench stubs
 
 demo: .venv/planrun.installed .tools/python-servers/installed
 	@mkdir -p .tools/demo
 	"$(BIN)/planrun" run examples/report.yaml --mcp examples/mcp.json --workspace .tools/demo --input "repo=$(CURDIR)"
 
-test: .venv/test.installed $(SERVERS)
+test:
+	@$(MAKE) --no-print-directory -j 4 test-setup
 	"$(BIN)/pytest" -n 3 $(ARGS)
+
+test-setup: $(PROGRAMS) .venv/test.installed
+	@"$(BIN)/python" -m compileall -q src
 
 lint: .venv/lint.installed
 	"$(BIN)/ruff" check .
@@ -30,28 +44,43 @@ stubs: .venv/lint.installed
 bench: .venv/bench.installed
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
-.venv/pip.installed:
+.venv/uv.installed:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "planrun needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --quiet 'pip>=25.1'
+	"$(BIN)/python" -m pip install --quiet 'uv>=0.8'
 	@touch $@
 
-.venv/planrun.installed: .venv/pip.installed pyproject.toml
-	"$(BIN)/python" -m pip install --quiet --editable .
+.venv/planrun.installed: .venv/uv.installed pyproject.toml
+	$(UV) pip install --python .venv --compile-bytecode --editable .
 	@touch $@
 
 .venv/%.installed: .venv/planrun.installed
-	"$(BIN)/python" -m pip install --quiet --group $*
+	$(UV) pip install --python .venv --group $*
 	@touch $@
 
-.tools/python-%/installed: .venv/pip.installed pyproject.toml
-	$(PYTHON) -m venv --without-pip $(@D)
-	"$(BIN)/python" -m pip --python $(@D)/bin/python install --quiet --group $*
+.tools/python-%/installed: .venv/uv.installed pyproject.toml
+	$(UV) venv --allow-existing --python "$(BIN)/python" $(@D)
+	$(UV) pip install --python $(@D) --group $*
 	@touch $@
 
-# Without npm, the tests that need this server are skipped, and say so.
+# Where a program below cannot be installed, the tests that need it are skipped, and say so.
+AIDER_PYTHON := '>=3.10,<3.13'
+.tools/python-aider/installed: .venv/uv.installed pyproject.toml
+	if $(UV) python find $(AIDER_PYTHON) >/dev/null 2>&1; then \
+		$(UV) venv --allow-existing --python $(AIDER_PYTHON) $(@D) && $(UV) pip install --python $(@D) --group aider && touch $@; \
+	fi
+
+HAS_NODE := command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'
+NPM_INSTALL = npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts
+
 .tools/node-servers/installed:
 	@mkdir -p $(@D)
-	if command -v npm >/dev/null; then \
-		npm install --prefix $(@D) --silent --no-audit --no-fund @modelcontextprotocol/server-filesystem && touch $@; \
+	if command -v npm >/dev/null; then $(NPM_INSTALL) @modelcontextprotocol/server-filesystem && touch $@; fi
+
+# Two of them link their binary in a script. Gemini's scripts would compile add-ons that it does not need.
+.tools/node-agents/installed: Makefile
+	@mkdir -p $(@D)
+	if $(HAS_NODE); then \
+		$(NPM_INSTALL) --save-exact $(NODE_AGENTS) \
+		&& npm rebuild --prefix $(@D) --silent opencode-ai @anthropic-ai/claude-code && touch $@; \
 	fi

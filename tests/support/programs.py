@@ -1,4 +1,4 @@
-"""The real programs that tests run: planrun's own command line, and public servers."""
+"""The real programs that tests run: planrun's own command line, public servers, and coding agents."""
 
 import json
 import os
@@ -11,7 +11,12 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PLANRUN = [sys.executable, "-m", "planrun"]
-_INSTALLED_BY_MAKE = [ROOT / ".tools/python-servers/bin", ROOT / ".tools/node-servers/node_modules/.bin"]
+_INSTALLED_BY_MAKE = [
+    ROOT / ".tools/python-servers/bin",
+    ROOT / ".tools/node-servers/node_modules/.bin",
+    ROOT / ".tools/python-aider/bin",
+    ROOT / ".tools/node-agents/node_modules/.bin",
+]
 
 
 def require(program):
