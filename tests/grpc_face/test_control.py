@@ -153,6 +153,8 @@ def test_ps_cancel_and_show_reach_a_run_and_its_history_has_starts_and_times(fac
     assert face.cli("cancel", "from-pilot").returncode == 0
     assert Outcome(stream).states == "a SUCCEEDED, a SUCCEEDED, b CANCELED, S CANCELED"
     run_id = re.search(r"'from-pilot' is run (\w+)", face.server.log())[1]
+    assert face.cli("cancel", "from-pilot").stdout == "Run from-pilot is not running.\n"
+    assert f"has ended. See: planrun show {run_id}" in face.cli("pause", "from-pilot").stderr
     events = events_of(face.cli("show", run_id, "--json").stdout)
     steps = [event for event in events if event["event"] == "node_state" and event["op_id"] == "b"]
     assert [event["state"] for event in steps] == ["running", "canceled"]

@@ -82,7 +82,8 @@ def test_a_cancel_during_the_start_is_sent_once_that_answers(face):
     gate = face.gate()
     stream = face.start(job("a", start={"wait_for": str(gate)}))
     face.wait_for_calls("work")
-    assert not face.control("cancel", wait_ms=1).completed
+    said = face.control("cancel", wait_ms=1).message
+    assert "completed=false, async_cancel_attempts=0; op a has not stopped yet" in said
     gate.touch()
     assert Outcome(stream).states == "a CANCELED"
     assert [list(args) for args in face.calls("work/cancel")] == [["run_id"]]
@@ -101,7 +102,7 @@ def test_a_job_that_will_not_stop_is_not_reported_as_stopped(impatient):
     stream = impatient.start(job("a", cancels=[FAILURE]))
     impatient.wait_for_jobs()
     answer = impatient.control("cancel", wait_ms=60_000)
-    assert answer.success
+    assert (answer.success, answer.completed) == (True, True)
     assert "no signal" in answer.message
     assert "may still be acting" in answer.message
     assert "effect unknown" in Outcome(stream).leaf("a").error

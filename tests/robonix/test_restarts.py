@@ -23,6 +23,7 @@ def test_an_atlas_restart_is_survived_and_health_tells_the_truth_meanwhile(site)
     site.atlas.kill()
     wait_until(lambda: site.client.health().reason_code == "ATLAS_UNREACHABLE")
     assert site.client.health().health == 1
+    assert site.client.call(say("a")).error.startswith("Atlas Query failed")
     site.start_atlas()
     site.wait_until_registered()
     assert len(site.atlas.saw("DeclareCapability", provider_id="executor")) == 15

@@ -5,7 +5,8 @@ from planrun._cli.display.text import complain, harmless, say
 from planrun._cli.options import Exit
 from planrun._control import remote
 from planrun._control.requests import Report, Request, reply_to
-from planrun._journal.journal import Journal
+from planrun._journal.journal import Journal, RunRecord
+from planrun._plan.errors import JournalError
 from planrun._plan.events import MOMENTS
 from planrun._plan.wording import count
 
@@ -14,11 +15,12 @@ def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -
     with Journal() as journal:
         report = remote.send(journal, request)
         if not (report.runs or report.error or request.action == "cancel_all" or unknown_is_fine):
-            state = journal.run(request.target).state
+            record = _latest(journal, request.target)
+            state = record.state
             # A run that has ended needs no cancel. One whose process died may have left work going.
             if request.action != "cancel" or state == "interrupted":
                 was = "was interrupted" if state == "interrupted" else "has ended"
-                report.error = f"Run {request.target} is not running: it {was}. See: planrun show {request.target}"
+                report.error = f"Run {request.target} is not running: it {was}. See: planrun show {record.run}"
     if as_json:
         say(text.as_json(reply_to(request, report)))
     elif report.runs or not report.error:
@@ -27,6 +29,16 @@ def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -
         return Exit.SUCCEEDED
     complain(f"planrun: {report.error}")
     return Exit.REFUSED if report.completed else Exit.FAILED
+
+
+def _latest(journal: Journal, target: str) -> RunRecord:
+    """The run with this id, or else the newest with this label."""
+    try:
+        return journal.run(target)
+    except JournalError:
+        if labelled := next((record for record in journal.runs() if record.label == target), None):
+            return labelled
+        raise
 
 
 def _in_words(request: Request, report: Report) -> str:
