@@ -9,13 +9,15 @@ from typing import NamedTuple
 from msgspec import Struct
 
 # What an executor's evidence keeps at each new result of its own, so that a change in it soon shows.
-_KEPT_WHEN_TRIED = 0.96
+_KEPT_WHEN_TRIED = 0.95
 # What it keeps at each result of a rival, so that one that was given up on gets another chance.
 _KEPT_WHEN_IDLE = 0.998
 # How many results an executor's record in other abilities is worth, at most.
-_BORROWED = 3.0
-# Draws are this much surer than the evidence. Plain Thompson sampling explores too much for a few hundred tasks.
-_SHARPNESS = 3.0
+_BORROWED = 1.5
+# Plain Thompson sampling explores too much for a few hundred tasks. So only a newcomer's draws are plain, and each
+# result makes them surer than the evidence.
+_SHARPNESS_FOR_EACH_RESULT = 6.0
+_MOST_SHARPNESS = 30.0
 # The dearest candidate loses this share of its score, and each unfinished task costs about this share.
 _COST_WEIGHT = 0.15
 _LOAD_WEIGHT = 0.01
@@ -88,9 +90,11 @@ def _pass_rate(tallies: dict[str, Tally], ability: str, random: Random | None) -
     passed_elsewhere = sum(tally.passed for tally in tallies.values() if tally is not own)
     failed_elsewhere = sum(tally.failed for tally in tallies.values() if tally is not own)
     share = _BORROWED / (_BORROWED + passed_elsewhere + failed_elsewhere)
+    passed = own.passed + share * passed_elsewhere
+    failed = own.failed + share * failed_elsewhere
+    sharpness = min(_MOST_SHARPNESS, 1 + _SHARPNESS_FOR_EACH_RESULT * (passed + failed))
     # Everyone starts with two passes and one failure: hopeful enough that a newcomer is tried.
-    passed = 2 + own.passed + share * passed_elsewhere
-    failed = 1 + own.failed + share * failed_elsewhere
+    passed, failed = passed + 2, failed + 1
     if random is None:
         return passed / (passed + failed)
-    return random.betavariate(_SHARPNESS * passed, _SHARPNESS * failed)
+    return random.betavariate(sharpness * passed, sharpness * failed)
