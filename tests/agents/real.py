@@ -22,7 +22,7 @@ def settings_for(kind, url, home):
             env["CODEX_HOME"] = str(home)
             settings["model"] = "small"
         case "opencode" | "acp":
-            models = {"small": {"cost": {"input": 1, "output": 2}}}
+            models = {"small": {"cost": {"input": 1, "output": 2}, "limit": {"context": 100_000, "output": 4000}}}
             options = {"baseURL": f"{url}/v1", "apiKey": "mock"}
             provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": models}
             env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": {"mock": provider}, "enabled_providers": ["mock"]})

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from acp import schema
 from pydantic import ValidationError
 
 from planrun._executors.agent import Assignment, Worked
+from planrun._executors.agents.cli import Dialect
 from planrun._executors.agents.program import Program
 from planrun._executors.agents.report import Report, Trouble, trouble_from
 from planrun._plan.errors import Mistake
@@ -58,13 +60,16 @@ class _Session:
     def __init__(self, report: Report, stop: Stop) -> None:
         self._report = report
         self._stop = stop
+        self._session_id = ""
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._report.request_answered()
                 self._report.reply.append(text)
                 self._report.progress(text)
             case schema.ToolCallStart(title=title):
+                self._report.request_answered()
                 self._report.progress(title)
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
                 self._report.cost = amount
@@ -82,9 +87,17 @@ class _Session:
     async def converse(self, pipes: _Pipes, assignment: Assignment) -> None:
         report = self._report
         connection = acp.connect_to_agent(cast(acp.Client, self), pipes)
+        turn = asyncio.create_task(self._prompt(connection, assignment))
         try:
             with Interrupt(self._stop):
-                await self._prompt(connection, assignment)
+                await asyncio.wait([turn])
+            if turn.done():
+                turn.result()
+            elif self._session_id:
+                # It may have work of its own to call off, which a signal would not reach.
+                with suppress(ConnectionError), Interrupt(self._stop, _SECONDS_TO_WIND_DOWN):
+                    await connection.cancel(self._session_id)
+                    await asyncio.wait([turn])
         except acp.RequestError as error:
             said = f"{error} {error.data or ''}".strip()
             needs_login = error.code == _AUTHENTICATION_REQUIRED
@@ -95,6 +108,8 @@ class _Session:
             with Interrupt(self._stop):
                 await asyncio.wait([pipes.child.exited], timeout=_SECONDS_TO_WIND_DOWN)
         finally:
+            turn.cancel()
+            await asyncio.gather(turn, return_exceptions=True)
             await connection.close()
 
     async def _prompt(self, connection: acp.core.ClientSideConnection, assignment: Assignment) -> None:
@@ -109,20 +124,22 @@ class _Session:
             await connection.set_config_option(choice.id, session.session_id, assignment.model)
         elif choice:
             report.model = str(choice.current_value)
+        self._session_id = session.session_id
         answer = await connection.prompt(
             session.session_id, [schema.TextContentBlock(type="text", text=encodable(assignment.prompt))]
         )
         if usage := answer.usage:
             report.tokens_in = usage.input_tokens + (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
             report.tokens_out = usage.output_tokens + (usage.thought_tokens or 0)
-        report.finished = answer.stop_reason == "end_turn"
+        # Some agents answer a cancel with end_turn.
+        report.finished = answer.stop_reason == "end_turn" and not self._stop.cause
         if not report.finished:
             report.trouble = Trouble("UNKNOWN", f"It stopped early, for the reason {answer.stop_reason}.")
 
 
 async def run_session(
     program: Program,
-    sets: Mapping[str, str],
+    known: type[Dialect],
     processes: Processes,
     most_bytes: int,
     assignment: Assignment,
@@ -133,8 +150,13 @@ async def run_session(
         report = Report(program.name, assignment.model, say, enough.request)
         if stop.cause:
             return report.not_started(stop.result("none"))
+
+        def read_stderr(line: str) -> None:
+            if trouble := known.failed_request(line):
+                report.request_failed(trouble)
+
         pipes = _Pipes()
-        stdout, stderr = Output(pipes.read), Output()
+        stdout, stderr = Output(pipes.read), Output(read_stderr)
 
         def keep(output: Output, data: bytes) -> None:
             if len(stdout.data) + len(stderr.data) > most_bytes:
@@ -144,7 +166,10 @@ async def run_session(
 
         try:
             child = pipes.child = await processes.start(
-                program.command(assignment, [], sets), partial(keep, stdout), partial(keep, stderr), stdin=True
+                program.command(assignment, [], known.sets),
+                partial(keep, stdout),
+                partial(keep, stderr),
+                stdin=True,
             )
         except Mistake as mistake:
             return report.not_started(bad_expression(mistake))
@@ -161,10 +186,12 @@ async def run_session(
     effect: Effect = "stopped" if gone else "unknown"
     if report.finished:
         return report.worked(Result("succeeded", "finished"))
-    if report.trouble:
-        return report.worked(report.failure(report.trouble, "finished", stderr.finish()))
+    if report.given_up_on and not stop.cause:
+        return report.worked(report.failure(report.given_up_on, effect))
     if enough.cause:
         return report.worked(enough.result(effect))._replace(another_model_may_help=False)
+    if report.trouble:
+        return report.worked(report.failure(report.trouble, "finished", stderr.finish()))
     if exited and child.exited.result():
         return report.worked(report.verdict(Ended("exited", child.exited.result(), "", stderr.finish(), gone), stop))
     trouble = Trouble("CONNECTION_LOST", "It hung up before it had answered.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from planrun._executors.agent import Assignment, Worked
 from planrun._executors.agents.program import Program, describe
-from planrun._executors.agents.report import Report
+from planrun._executors.agents.report import Report, Trouble
 from planrun._plan.errors import Mistake
 from planrun._plan.results import bad_expression, failed, parse_container, too_large
 from planrun._plan.stop import Stop
@@ -49,7 +49,13 @@ class Dialect:
         pass
 
     def read_stderr(self, line: str) -> None:
-        pass
+        if trouble := self.failed_request(line):
+            self.report.request_failed(trouble)
+
+    @staticmethod
+    def failed_request(line: str) -> Trouble | None:
+        """What a line of stderr says of a request to the model that has failed."""
+        return None
 
     def read_end(self, ended: Ended) -> None:
         pass

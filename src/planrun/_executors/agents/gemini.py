@@ -48,9 +48,9 @@ class Gemini(Dialect):
                     case {"error": {"message": str(message)}}:
                         report.trouble = trouble_from(message)
 
-    def read_stderr(self, line: str) -> None:
-        if line.startswith("Attempt ") and " failed" in line:
-            self.report.request_failed(trouble_from(line))
+    @staticmethod
+    def failed_request(line: str) -> Trouble | None:
+        return trouble_from(line) if line.startswith("Attempt ") and " failed" in line else None
 
     def read_end(self, ended: Ended) -> None:
         if ended.code == _EXIT_NOT_AUTHENTICATED:

@@ -1,6 +1,6 @@
 """Turns an executor's settings into an agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,27 +41,27 @@ def make_agent(name: str, settings: ExecutorSettings, processes: Processes, limi
     if settings.endpoint:
         raise Mistake(f"Executor {name!r} has an endpoint, which only ofm takes.", "Set the agent's own in `env`.")
     if kind == "acp":
-        # A known agent needs the same keys however it is spoken to.
+        # A known agent needs the same keys, and logs the same lines, however it is spoken to.
         known = _DIALECTS.get(Path(settings.argv[0]).name, Dialect)
-        return _AcpAgent(Program(name, settings, workspace, known.inherits), known.sets, processes, limits)
+        return _AcpAgent(Program(name, settings, workspace, known.inherits), known, processes, limits)
     dialect = _DIALECTS.get(kind, AnyCommand)
     program = Program(name, settings, workspace, dialect.inherits)
     return CliAgent(program, dialect, processes, limits.result_bytes)
 
 
 class _AcpAgent:
-    def __init__(self, program: Program, sets: Mapping[str, str], processes: Processes, limits: Limits) -> None:
+    def __init__(self, program: Program, known: type[Dialect], processes: Processes, limits: Limits) -> None:
         self._program = program
-        self._sets = sets
+        self._known = known
         self._processes = processes
         self._most_bytes = limits.result_bytes
 
     def preview(self, assignment: Assignment) -> dict[str, Any]:
-        return describe(self._program.command(self._program.with_model(assignment), [], self._sets))
+        return describe(self._program.command(self._program.with_model(assignment), [], self._known.sets))
 
     async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> Worked:
         # The protocol's library is slow to import.
         from planrun._executors.agents.acp_session import run_session
 
         assignment = self._program.with_model(assignment)
-        return await run_session(self._program, self._sets, self._processes, self._most_bytes, assignment, stop, say)
+        return await run_session(self._program, self._known, self._processes, self._most_bytes, assignment, stop, say)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from planrun._executors.agents.cli import Dialect
 from planrun._executors.agents.program import MODEL_KEYS
-from planrun._executors.agents.report import total, trouble_from
+from planrun._executors.agents.report import Trouble, total, trouble_from
 
 _FAILED_REQUEST = re.compile(r'message="stream error" .* small=false .*error\.error="(.*)"')
 
@@ -17,13 +17,16 @@ class Opencode(Dialect):
         **{
             f"OPENCODE_DISABLE_{feature}": "true" for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
         },
+        # Only its log shows that it is retrying.
+        "OPENCODE_PRINT_LOGS": "1",
+        "OPENCODE_LOG_LEVEL": "ERROR",
         # It fetches its plugin package in the background.
         "npm_config_offline": "true",
     }
 
     def arguments(self) -> list[str]:
-        # Without a title it spends a request on making one up. Only its log shows that it is retrying.
-        return ["run", "--format=json", "--title=planrun", "--print-logs", "--log-level=ERROR", *self.model_option()]
+        # Without a title it spends a request on making one up.
+        return ["run", "--format=json", "--title=planrun", *self.model_option()]
 
     def read_event(self, event: dict[str, Any]) -> None:
         report = self.report
@@ -43,6 +46,6 @@ class Opencode(Dialect):
             case {"type": "error", "error": {"data": {"message": str(message)} as data}}:
                 report.trouble = trouble_from(message, data.get("statusCode"))
 
-    def read_stderr(self, line: str) -> None:
-        if failure := _FAILED_REQUEST.search(line):
-            self.report.request_failed(trouble_from(failure[1]))
+    @staticmethod
+    def failed_request(line: str) -> Trouble | None:
+        return trouble_from(failure[1]) if (failure := _FAILED_REQUEST.search(line)) else None

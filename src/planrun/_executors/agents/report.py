@@ -78,6 +78,8 @@ class Report:
         self.tokens_out = 0
         self.cost = 0.0
         self.trouble: Trouble | None = None
+        self.given_up_on: Trouble | None = None
+        """Why it was stopped. What it says as it dies must not hide that."""
         self.finished = False
         """Whether it said that it had come to the end of its work. An exit code of 0 does not show that."""
 
@@ -91,7 +93,7 @@ class Report:
         self.progress(trouble.said)
         self._failed_requests += 1
         if self._failed_requests >= _MOST_FAILED_REQUESTS:
-            self._give_up()
+            self.abandon(trouble)
 
     def request_answered(self) -> None:
         self.trouble = None
@@ -99,13 +101,14 @@ class Report:
 
     def abandon(self, trouble: Trouble) -> None:
         self.trouble = trouble
+        self.given_up_on = self.given_up_on or trouble
         self._give_up()
 
     def verdict(self, ended: Ended, stop: Stop) -> Result:
         effect: Effect = "stopped" if ended.gone else "unknown"
         if ended.how == "stopped" or ended.code is None:
-            if self.trouble and not stop.cause:
-                return self.failure(self.trouble, effect, ended.stderr)
+            if self.given_up_on and not stop.cause:
+                return self.failure(self.given_up_on, effect, ended.stderr)
             return stop.result(effect)
         if ended.code < 0:
             return self.failure(Trouble("SIGNAL_KILLED", f"It {describe_exit(ended.code)}."), effect, ended.stderr)
@@ -121,7 +124,8 @@ class Report:
         return Result("succeeded", "finished")
 
     def failure(self, trouble: Trouble, effect: Effect, stderr: str = "") -> Result:
-        tail = ending(stderr)
+        # Where the model's server has named the cause, stderr adds only the agent's stack trace.
+        tail = "" if trouble.kind in _WORDS else ending(stderr)
         message = f"{self._name} failed: {trouble.said}" + ("" if tail in trouble.said else f"\n{tail}")
         return failed(trouble.kind, encodable(message), _HINTS[trouble.kind].format(name=self._name), effect)
 

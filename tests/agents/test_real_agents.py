@@ -1,0 +1,88 @@
+"""The real agents, each against the mock model."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.agents.real import settings_for
+from tests.support.mock_model import REPLY, TOKENS_IN, TOKENS_OUT, mock_model
+
+# The one that speaks ACP is opencode.
+KINDS = ["aider", "codex", "opencode", "claude", "gemini", "acp"]
+BROKEN = "# 加法，有错 🐛\ndef add(a, b):\n    return a - b\n"
+FIXED = "# 加法，已修复 🎉\ndef add(a, b):\n    return a + b\n"
+# aider would run this as a shell command.
+TASK = "!touch ran # Fix calc.py so that test_calc.py passes. 修复加法 🙏"
+CHECK = [sys.executable, "-B", "test_calc.py"]
+
+
+def git(*args):
+    command = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com", *args]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def model(workspace):
+    """A model that knows the fix for a repository's failing test."""
+    (workspace / "calc.py").write_text(BROKEN)
+    (workspace / "test_calc.py").write_text("from calc import add\n\nassert add(2, 3) == 5\n")
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Start")
+    with mock_model(workspace / "calc.py", FIXED) as model:
+        yield model
+    assert model.other_hosts == []
+
+
+@pytest.fixture
+def settings(kind, model, tmp_path_factory):
+    return settings_for(kind, model.url, tmp_path_factory.mktemp(kind))
+
+
+def assert_it_was_told(model, task):
+    assert task in json.dumps(model.requests, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_it_fixes_a_failing_test(kind, settings, model, work, workspace):
+    git_config = (workspace / ".git/config").read_text()
+    worked = await work(settings, TASK)
+    assert worked.result.ok, worked.result.failure
+    assert worked.result.text.startswith(REPLY)
+    assert (workspace / "calc.py").read_text() == FIXED
+    # Over ACP, opencode reports only its last request.
+    requests = 1 if kind == "acp" else len(model.requests)
+    assert (worked.tokens_in, worked.tokens_out) == (TOKENS_IN * requests, TOKENS_OUT * requests)
+    assert (worked.cost > 0) == (kind not in ("codex", "gemini"))
+    assert_it_was_told(model, TASK)
+    assert git("status", "--porcelain", "--ignored") == " M calc.py\n"
+    assert git("rev-list", "--all", "--count") == "1\n"
+    assert (workspace / ".git/config").read_text() == git_config
+
+
+@pytest.mark.parametrize(
+    ("status", "failure_kind", "hint"), [(401, "INVALID_CREDENTIAL", "valid key"), (429, "RATE_LIMIT", "rate limit")]
+)
+@pytest.mark.parametrize("kind", KINDS)
+async def test_a_refusal_has_its_kind_and_few_retries(settings, model, work, status, failure_kind, hint):
+    model.status = status
+    failure = (await work(settings, "Fix calc.py.")).result.failure
+    assert failure.kind == failure_kind
+    assert hint in failure.hint
+    assert "\n" not in failure.message
+    assert 1 <= len(model.requests) <= 12
+    assert git("status", "--porcelain", "--ignored") == ""
+
+
+@pytest.mark.parametrize("kind", ["aider"])
+async def test_aider_makes_no_repository_and_takes_no_slash_command(settings, model, work, workspace):
+    shutil.rmtree(workspace / ".git")
+    task = "/run touch ran # Fix calc.py."
+    assert (await work(settings, task)).result.ok
+    assert_it_was_told(model, task)
+    assert_it_was_told(model, BROKEN.splitlines()[0])
+    assert (workspace / "calc.py").read_text() == FIXED
+    assert sorted(path.name for path in workspace.iterdir()) == ["calc.py", "test_calc.py"]
