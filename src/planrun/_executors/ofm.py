@@ -107,7 +107,9 @@ class Ofm:
             raise Mistake(f"{self._name} has no endpoint.", _ENDPOINT_HINT)
         with suppress(httpx2.InvalidURL, ValueError):
             url = httpx2.URL(self._endpoint)
-            if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+            # The library escapes what no host's name can hold, and does not refuse it.
+            has_host = url.host and (":" in url.host or "%" not in url.host)
+            if url.scheme in ("http", "https") and has_host and 0 <= (url.port or 0) < 2**16:
                 path, mark, query = url.raw_path.decode().partition("?")
                 return url.copy_with(raw_path=f"{path.rstrip('/').removesuffix(_PATH)}{_PATH}{mark}{query}".encode())
         raise Mistake(f"The endpoint of {self._name} is not a valid URL.", _ENDPOINT_HINT)
