@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from planrun._api.run import Run
     from planrun._api.runtime import Runtime
+    from planrun._api.task_board import TaskBoard
     from planrun._control.requests import ControlReply
     from planrun._journal.journal import Journal, RunRecord
-    from planrun._plan.errors import ConfigError, JournalError, PlanError, PlanrunError, Problem
+    from planrun._plan.errors import ConfigError, DecisionNeeded, Doubt, JournalError, PlanError, PlanrunError, Problem
     from planrun._plan.events import Event
     from planrun._plan.results import Failure, Result
     from planrun._providers.provider import Tool
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = [
     "ConfigError",
     "ControlReply",
+    "DecisionNeeded",
+    "Doubt",
     "Event",
     "Failure",
     "Journal",
@@ -29,6 +32,7 @@ __all__ = [
     "Run",
     "RunRecord",
     "Runtime",
+    "TaskBoard",
     "Tool",
 ]
 
@@ -36,9 +40,10 @@ __all__ = [
 _HOMES = {
     "_api.run": ("Run",),
     "_api.runtime": ("Runtime",),
+    "_api.task_board": ("TaskBoard",),
     "_control.requests": ("ControlReply",),
     "_journal.journal": ("Journal", "RunRecord"),
-    "_plan.errors": ("ConfigError", "JournalError", "PlanError", "PlanrunError", "Problem"),
+    "_plan.errors": ("ConfigError", "DecisionNeeded", "Doubt", "JournalError", "PlanError", "PlanrunError", "Problem"),
     "_plan.events": ("Event",),
     "_plan.results": ("Failure", "Result"),
     "_providers.provider": ("Tool",),

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from planrun._plan.events import MOMENTS, Event
+from planrun._plan.questions import Answer
+from planrun._plan.wording import encodable
 from planrun._runtime.execution import Execution, Outcome
 
 
@@ -15,7 +17,7 @@ class Run:
         self._execution = execution
 
     def events(self) -> AsyncIterator[Event]:
-        """Every event from the first to `plan_complete`, however late this is called, and however often."""
+        """Every event from `plan_started` to `plan_complete`, however late this is called, and however often."""
         return self._execution.events()
 
     async def wait(self) -> Outcome:
@@ -39,6 +41,16 @@ class Run:
     def proceed(self) -> None:
         """Go on after a pause."""
         self._execution.controls.proceed()
+
+    def approve(self, op_id: str) -> None:
+        """This, `deny` and `submit` answer a paused step. They raise ValueError unless it waits for that answer."""
+        self._execution.controls.answer(op_id, Answer("approve"))
+
+    def deny(self, op_id: str, reason: str = "") -> None:
+        self._execution.controls.answer(op_id, Answer("deny", encodable(reason)))
+
+    def submit(self, op_id: str, text: str) -> None:
+        self._execution.controls.answer(op_id, Answer("submit", encodable(text)))
 
     def _known(self, op_id: str) -> str:
         if unknown := self._execution.unknown_node(op_id):

@@ -1,16 +1,18 @@
 """The runtime, as programs see it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any, Self
 
 from planrun._api.run import Run
 from planrun._control.forms import read_form
 from planrun._control.requests import ControlReply, reply_to
+from planrun._executors.protocol import Executor
 from planrun._journal.database import journal_path
 from planrun._plan.errors import ConfigError, refusal
 from planrun._providers.provider import Tool
-from planrun._runtime.core import Core, FilePath, PlanSource
+from planrun._runtime.core import Core, PlanSource
+from planrun._runtime.parts import FilePath, Sources
 
 
 class _Default(Enum):
@@ -31,9 +33,21 @@ class Runtime:
         workspace: FilePath | None = None,
         config: FilePath | Mapping[str, Any] | None = None,
         journal: FilePath | _Default | None = _Default.JOURNAL,
+        executors: Iterable[Executor] = (),
+        sandbox: bool = False,
     ) -> None:
         path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
-        self._core = Core(mcp=mcp, functions=functions, workspace=workspace, config=config, journal=path)
+        self._core = Core(
+            Sources(
+                mcp=mcp,
+                functions=functions,
+                workspace=workspace,
+                config=config,
+                journal=path,
+                executors=executors,
+                sandbox=sandbox,
+            )
+        )
 
     async def __aenter__(self) -> Self:
         await self._core.__aenter__()
@@ -43,7 +57,12 @@ class Runtime:
         await self._core.__aexit__()
 
     async def start(
-        self, plan: PlanSource, inputs: Mapping[str, Any] | None = None, *, run_id: str | None = None
+        self,
+        plan: PlanSource,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        run_id: str | None = None,
+        budget: float | None = None,
     ) -> Run:
         """Check the plan and start it. Text is a plan itself, and a `Path` names a file.
 
@@ -52,7 +71,14 @@ class Runtime:
         document = self._core.read(plan)
         if read_form(document):
             raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
-        return Run(await self._core.start(document, inputs, run_id))
+        return Run(await self._core.start(document, inputs, run_id, budget))
+
+    async def resume(
+        self, run_id: str, *, rerun: Iterable[str] = (), skip: Iterable[str] = (), budget: float | None = None
+    ) -> Run:
+        """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt."""
+        rerun, skip = ([ids] if isinstance(ids, str) else ids for ids in (rerun, skip))
+        return Run(await self._core.resume(run_id, rerun, skip, budget))
 
     async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
         """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""

@@ -1,4 +1,4 @@
-"""`cancel`, `stop-at`, `pause` and `continue`."""
+"""Sends a control request or an answer to the owner of a run, and says what came of it."""
 
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, harmless, say
@@ -50,6 +50,8 @@ def _in_words(request: Request, report: Report) -> str:
     if request.action == "pause":
         when = f"Set {runs} to pause on reaching {request.op_id}" if request.op_id else f"Paused {runs}"
         return f"{when}. Running steps finish, and no new one starts. Go on with: planrun continue {request.target}"
+    if done := {"approve": "Approved", "deny": "Denied", "submit": "Submitted"}.get(request.action):
+        return f"{done} {request.op_id} in {runs}."
     if request.action == "continue":
         return f"Continued {runs}."
     return f"Cancelled {runs}." if report.completed else f"Cancelling {runs}; not ended yet."

@@ -12,7 +12,7 @@ from planrun._cli.display.text import complain, duration, one_line, say
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError
-from planrun._plan.wording import suggest
+from planrun._plan.wording import count, suggest
 
 _BATCH = 1000
 _FOLLOW_SECONDS = 0.05
@@ -44,8 +44,14 @@ def _table(records: list[RunRecord]) -> str:
         took = "" if record.state == "interrupted" else duration((record.ended or time.time()) - record.started)
         about = record.description if record.label is None else f"[plan {record.label}] {record.description}"
         rows.append((record.run, record.state, started, took, one_line(about, 60)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return text.table(rows)
+
+
+def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
+    with Journal() as journal:
+        pruned = journal.prune(older_than, dry_run=dry_run)
+    in_words = f"{'Would delete' if dry_run else 'Deleted'} {count(len(pruned), 'run')}."
+    say(text.as_json({"count": len(pruned), "runs": pruned, "dry_run": dry_run}) if as_json else in_words)
 
 
 def show_run(run_id: str, as_json: bool, follow: bool) -> None:

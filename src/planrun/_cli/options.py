@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from planrun._runtime.core import Core
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_DEFAULT_FILES = (".mcp.json", "planrun.toml")
 
 
 class Exit(IntEnum):
@@ -18,6 +19,7 @@ class Exit(IntEnum):
     FAILED = 1
     REFUSED = 2
     CANCELED = 3
+    UNDECIDED = 4
     INTERRUPTED = 130
 
 
@@ -28,21 +30,26 @@ class Setup(NamedTuple):
     config: str | None
     workspace: str | None
     as_json: bool
+    sandbox: bool = False
+    reads_defaults: bool = True
+    """Whether the files in the current directory stand in for those that are not given."""
 
-    def core(self, *, recorded: bool) -> "Core":
+    def core(self, *, recorded: bool, with_servers: bool = True) -> "Core":
         from planrun._journal.database import journal_path
         from planrun._runtime.core import Core
+        from planrun._runtime.parts import Sources
 
-        return Core(
-            mcp=self.mcp or if_there(".mcp.json"),
-            config=self.config or if_there("planrun.toml"),
+        mcp, config = (name if self.reads_defaults and Path(name).exists() else None for name in _DEFAULT_FILES)
+        sources = Sources(
+            mcp=(self.mcp or mcp) if with_servers else None,
+            config=self.config or config,
             workspace=self.workspace,
-            journal=journal_path(None) if recorded else None,
+            journal=journal_path(None),
+            is_recorded=recorded,
+            sandbox=self.sandbox,
+            guarded=[Path(name).absolute() for name in _DEFAULT_FILES],
         )
-
-
-def if_there(name: str) -> str | None:
-    return name if Path(name).exists() else None
+        return Core(sources)
 
 
 def shared_options(*, uses_servers: bool = False) -> Callable[[_Command], _Command]:
@@ -76,6 +83,41 @@ def server_options(command: _Command) -> _Command:
         click.option("--tls-key", metavar="FILE", help="The certificate's PEM key."),
     ]
     return _all_of(options)(command)
+
+
+sandbox_option = click.option(
+    "--sandbox", is_flag=True, help="Commands and checks write only in the workspace, and have no network."
+)
+run_id_option = click.option(
+    "--run-id", metavar="RUN", help="The run's id. It is refused if the journal has that id already."
+)
+
+
+def run_options(command: _Command) -> _Command:
+    options = [
+        click.option(
+            "--detach", is_flag=True, help="Once the check has passed, print the run's id and leave it going."
+        ),
+        click.option(
+            "--budget", metavar="USD", type=float, help="Once tasks have cost this much, later ones are denied."
+        ),
+        sandbox_option,
+    ]
+    return _all_of(options)(command)
+
+
+def read_seconds(_: click.Context, __: click.Parameter, given: str) -> float:
+    from planrun._plan.errors import Mistake
+    from planrun._plan.keys import seconds_of
+
+    if given.rstrip("smhd") == "0":
+        return 0.0
+    try:
+        if given[-1:].isdigit():
+            raise Mistake(f"{given!r} has no unit.")
+        return seconds_of(given)
+    except Mistake as mistake:
+        raise click.BadParameter(f"{mistake.message} Write 90s, 30m, 12h or 7d.") from None
 
 
 def _read_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import server_options
+from planrun._cli.options import sandbox_option, server_options
 from planrun._cli.program import run_program
 
 
@@ -19,6 +19,7 @@ from planrun._cli.program import run_program
 @click.option("--planrun-config", metavar="FILE", help="planrun's own settings.  [default: planrun.toml]")
 @click.option("--allow-stdio", is_flag=True, help="Start the programs that stdio:// endpoints in Atlas name.")
 @server_options
+@sandbox_option
 def robonix_executor(
     atlas: str | None,
     listen: str | None,

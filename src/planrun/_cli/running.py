@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from planrun._cli.controlling import control
 from planrun._cli.detaching import detach
@@ -23,6 +23,8 @@ from planrun._plan.view import RunView
 from planrun._runtime.core import Core
 from planrun._runtime.execution import Execution
 
+_Start: TypeAlias = Callable[[], Coroutine[None, None, Execution]]
+
 _EXITS = {"succeeded": Exit.SUCCEEDED, "failed": Exit.FAILED, "canceled": Exit.CANCELED}
 
 
@@ -30,18 +32,23 @@ def read_plan(plan: str, core: Core) -> Json:
     return core.read(sys.stdin.buffer.read(core.config.limits.plan_bytes + 1) if plan == "-" else Path(plan))
 
 
-def run_plan(setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None, detached: bool) -> Exit:
+def run_plan(
+    setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
+) -> Exit:
     core = setup.core(recorded=True)
     document = read_plan(plan, core)
     if request := read_form(document):
         return control(request, setup.as_json, unknown_is_fine=True)
+    return see_through(core, partial(core.start, document, inputs, run_id, budget), setup.as_json, detached)
+
+
+def see_through(core: Core, start: _Start, as_json: bool, detached: bool) -> Exit:
+    """Start a run, and show it until it ends, or leave it going."""
     let_go = detach() if detached else None
-    return asyncio.run(_run(core, partial(core.start, document, inputs, run_id), setup.as_json, let_go))
+    return asyncio.run(_run(core, start, as_json, let_go))
 
 
-async def _run(
-    core: Core, start: Callable[[], Coroutine[None, None, Execution]], as_json: bool, let_go: Callable[[], None] | None
-) -> Exit:
+async def _run(core: Core, start: _Start, as_json: bool, let_go: Callable[[], None] | None) -> Exit:
     def stop(reason: str, hurry: bool) -> None:
         # Until a run has started there is nothing to wind down, and so nothing to wait for.
         core.stop_all(reason, hurry=hurry or starting.cancel())
@@ -58,7 +65,9 @@ async def _run(
             say(text.as_json((await anext(run.events())).to_dict()) if as_json else run.id)
             let_go()
             return _exit_for((await run.task).state, signals)
-        watcher = Watcher(run, choose_display(lambda: RunView(run.id, run.plan.root), as_json=as_json, live=True))
+        watcher = Watcher(
+            run, choose_display(lambda: RunView(run.id, run.plan.root, run.earlier), as_json=as_json, live=True)
+        )
         state = (await run.task).state
     if not await watcher.finish(signals.heard):
         # The run is recorded and the servers are closed. An orderly exit would wait for the write that is stuck.

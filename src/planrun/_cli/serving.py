@@ -8,9 +8,8 @@ from typing import Any
 # Before gRPC is imported. Its own log would repeat, less clearly, what we report.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from planrun._cli.options import Setup, if_there
+from planrun._cli.options import Setup
 from planrun._cli.signals import Signals
-from planrun._journal.database import journal_path
 from planrun._plan.errors import ConfigError
 from planrun._plan.stop import Stop
 from planrun._robonix.access import read_access
@@ -32,14 +31,16 @@ def serve_servers(setup: Setup, listen: str, own_id: str, insecure: bool, prefli
 
 
 def serve_atlas(
-    upstream: UpstreamSettings, planrun_config: str | None, preflight: bool, allow_stdio: bool, **guards: Any
+    upstream: UpstreamSettings,
+    planrun_config: str | None,
+    preflight: bool,
+    allow_stdio: bool,
+    sandbox: bool,
+    **guards: Any,
 ) -> None:
     serving = Serving(read_access(upstream.listen, **guards), upstream.own_id, preflight, upstream.atlas, allow_stdio)
-    _serve(
-        Core(mcp=None, workspace=None, config=planrun_config or if_there("planrun.toml"), journal=journal_path(None)),
-        serving,
-        upstream.log_level,
-    )
+    setup = Setup(None, planrun_config, None, False, sandbox)
+    _serve(setup.core(recorded=True, with_servers=False), serving, upstream.log_level)
 
 
 def _serve(core: Core, serving: Serving, log_level: str) -> None:

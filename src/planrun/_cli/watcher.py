@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 
 from planrun._cli.display.choice import Display
+from planrun._cli.prompter import Prompter
 from planrun._plan.events import Event
 from planrun._runtime.execution import Execution
 
@@ -19,6 +20,7 @@ class Watcher:
         self._unseen: deque[Event] = deque()
         self._news = asyncio.Event()
         self._writes = 0
+        self._prompter = Prompter(run.controls, display)
         self._showing = asyncio.create_task(self._show())
 
     async def finish(self, leave: asyncio.Future[None]) -> bool:
@@ -36,6 +38,7 @@ class Watcher:
     async def _collect(self) -> None:
         async for event in self._run.events():
             self._unseen.append(event)
+            self._prompter.note(event)
             self._news.set()
 
     async def _show(self) -> None:
@@ -47,6 +50,7 @@ class Watcher:
             self._news.clear()
             await asyncio.to_thread(display.update, [unseen.popleft() for _ in range(size)])
             self._writes += 1
+            await self._prompter.catch_up()
             if display.is_animated:
                 await asyncio.wait([collecting], timeout=_FRAME_SECONDS)
             elif not unseen and not collecting.done():

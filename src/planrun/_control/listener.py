@@ -10,9 +10,11 @@ from pathlib import Path
 import msgspec
 
 from planrun._control.address import socket_address
-from planrun._control.requests import Report, Request
+from planrun._control.requests import LONGEST_TEXT, Report, Request
 from planrun._journal.database import explained, locks_directory
 from planrun._journal.ownership import Ownership, sweep
+
+_LONGEST_LINE = 8 * LONGEST_TEXT  # A character may take six bytes in JSON.
 
 
 class Listener:
@@ -35,7 +37,7 @@ class Listener:
                 listening.bind(address)
             self.path.chmod(0o600)
             # Not start_unix_server: from Python 3.13 it unlinks the address on closing, when that means something else.
-            self._server = await asyncio.start_server(self._on_connection, sock=listening)
+            self._server = await asyncio.start_server(self._on_connection, sock=listening, limit=_LONGEST_LINE)
             self._claim = claim.pop_all()
 
     def _on_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from planrun._plan.events import MOMENTS
+from planrun._plan.questions import Usage
 from planrun._plan.wording import shorten
 
 DEFAULT_WAIT_MS = 5000
 _LONGEST_WAIT_MS = 10**12
 _LONGEST_OP_ID = 10_000
-_ACTIONS = ("cancel", "cancel_all", "stop_at", "pause", "continue")
+ANSWERING = ("approve", "deny", "submit")
+LONGEST_TEXT = 16 * 1024 * 1024
+_ACTIONS = ("cancel", "cancel_all", "stop_at", "pause", "continue", *ANSWERING)
 
 
 class Request(Struct, frozen=True):
@@ -22,6 +25,9 @@ class Request(Struct, frozen=True):
     wait_ms: int = DEFAULT_WAIT_MS
     """How long the answer to a cancel waits for the runs to end."""
     op_must_exist: bool = True
+    text: str = ""
+    """What is submitted, or why a step is denied."""
+    usage: Usage = Usage()
 
     @property
     def wait_seconds(self) -> float:
@@ -33,6 +39,8 @@ class Request(Struct, frozen=True):
             return f"There is no action {shorten(self.action)!r}."
         if self.action == "stop_at" and not self.op_id:
             return "stop_at needs an op_id."
+        if len(self.text) > LONGEST_TEXT:
+            return f"The text has more than {LONGEST_TEXT:,} characters. Put it in a file, and name that."
         if len(self.op_id) > _LONGEST_OP_ID:
             return f"The op_id has more than {_LONGEST_OP_ID:,} characters."
         if self.action == "stop_at" and self.when not in MOMENTS:

@@ -2,10 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from planrun._plan.events import Event, Moment, node_state
 from planrun._plan.nodes import Node
+from planrun._plan.questions import ANSWERS, Answer
+from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import listing
 
 
 class Controls:
@@ -19,6 +23,8 @@ class Controls:
         self._stop_points: dict[str, Moment] = {}
         self._pause_points: set[str] = set()
         self._held: set[str] = set()
+        self.waiting: dict[str, tuple[Event, asyncio.Future[Answer]]] = {}
+        """By `op_id`, the steps that have asked a person something."""
         self._going = asyncio.Event()
         self._going.set()
 
@@ -64,6 +70,35 @@ class Controls:
         self._going.set()
         if not self.closed:
             self._emit(Event("control", action="continue"))
+
+    async def ask(self, question: Event, stop: Stop, timing: Timing) -> Answer | None:
+        """Emit a step's `paused` event, and wait for the answer. None if the stop comes first."""
+        assert question.op_id and question.waits_for
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.waiting[question.op_id] = question, answer
+        self._emit(question)
+        try:
+            # The clean-up of a cancelled run may ask too, but does not wait long.
+            with Interrupt(self.stop, timing.job_stop), Interrupt(stop), suppress(TimeoutError):
+                return await asyncio.wait_for(answer, None if question.waits_for == "deliverable" else timing.answer)
+            return None if stop.cause else Answer("deny", "Nobody answered in time.")
+        finally:
+            self.waiting.pop(question.op_id, None)
+
+    def is_asking(self, question: Event) -> bool:
+        return any(asked is question and not answer.done() for asked, answer in self.waiting.values())
+
+    def answer(self, op_id: str, answer: Answer) -> None:
+        """Raises ValueError unless that very step is waiting for such an answer."""
+        if op_id not in self.waiting or self.waiting[op_id][1].done():
+            others = f" These are: {listing(self.waiting.keys() - {op_id})}." if self.waiting.keys() - {op_id} else ""
+            raise ValueError(f"The step {op_id!r} is not waiting for an answer.{others}")
+        question, future = self.waiting[op_id]
+        wanted = question.waits_for or "approval"
+        if answer.action not in ANSWERS[wanted]:
+            raise ValueError(f"The step {op_id!r} waits for its {wanted}. Use {' or '.join(ANSWERS[wanted])}.")
+        self._emit(Event("control", action=answer.action, op_id=op_id))
+        future.set_result(answer)
 
     def passing(self, node: Node, op_id: str, moment: Moment) -> bool:
         """Cancel the run if it has a stop point here, and say whether it has."""

@@ -6,12 +6,13 @@ from typing import Protocol
 from planrun._plan.events import Event
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
+from planrun._plan.past import Past
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
 
 
 class Host(Protocol):
-    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop) -> Result:
+    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
         """Run all the attempts of one step, and emit their events. A failure is a result, never an exception."""
 
     async def evaluate(self, template: Json, scope: Scope) -> Json:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from contextlib import nullcontext
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -11,10 +10,12 @@ from planrun._engine import operators
 from planrun._engine.controls import Controls
 from planrun._engine.host import Host
 from planrun._engine.operators import Verdict
+from planrun._engine.restoring import Restorer
 from planrun._plan.errors import Mistake
 from planrun._plan.events import node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
+from planrun._plan.past import Past, Pasts
 from planrun._plan.results import CANCELED, SKIPPED, Result, bad_expression, combined_effect, is_failure
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.stop import Stop
@@ -28,7 +29,9 @@ _NODES_BETWEEN_YIELDS = 64
 class Interpreter:
     """Runs one plan. Throughout, `turn` says which turn of the enclosing loops this is: "", "[3]" or "[3][0]"."""
 
-    def __init__(self, host: Host, controls: Controls, limits: Limits) -> None:
+    def __init__(self, host: Host, controls: Controls, limits: Limits, pasts: Pasts | None = None) -> None:
+        self._pasts = pasts or {}
+        self._restorer = Restorer(self._pasts, self._with_data)
         self._host = host
         self._controls = controls
         self._limits = limits
@@ -42,17 +45,21 @@ class Interpreter:
         if self._visits % _NODES_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
         op_id = node.op_id + turn
-        result = await self._ends_unstarted(node, op_id, scope, stop)
+        past = self._pasts.get((node.index, op_id)) if self._pasts else None
+        if past and past.settled:
+            return await self._restorer.restore(node, turn, scope)
+        result = await self._ends_unstarted(node, op_id, scope, stop, node.when is True or past is not None)
         lock = self._host.lock(node.lock) if node.lock and not result else None
         if lock and (result := await self._ends_waiting(lock, node, op_id, stop)):
             lock = None
         try:
             if result:
+                result = replace(result, effect=past.effect) if past else result
                 self._host.emit(node_ended(node, op_id, result))
             elif isinstance(node, Call):
-                result = await self._host.run_step(node, op_id, scope, stop)
+                result = await self._host.run_step(node, op_id, scope, stop, past)
             else:
-                result = await self._run_operator(node, turn, scope, stop)
+                result = await self._run_operator(node, turn, scope, stop, past)
         finally:
             if lock:
                 lock.release()
@@ -62,13 +69,13 @@ class Interpreter:
             self._controls.passing(node, op_id, "on_complete")
         return result
 
-    async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop) -> Result | None:
+    async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop, is_due: bool) -> Result | None:
         if not self._controls.is_idle and await self._controls.hold(node, op_id, stop):
             return CANCELED
         if stop.cause:
             return stop.cause
         try:
-            return None if node.when is True or await self._evaluate("when", node.when, bool, scope) else SKIPPED
+            return None if is_due or await self._evaluate("when", node.when, bool, scope) else SKIPPED
         except Mistake as mistake:
             return bad_expression(mistake)
 
@@ -88,18 +95,19 @@ class Interpreter:
             return value
         raise Mistake(f"{key} gave {kind_of(value)}, not {kind_of(wanted())}.", "Correct the expression.")
 
-    async def _run_operator(self, node: AnyOperator, turn: str, scope: Scope, stop: Stop) -> Result:
+    async def _run_operator(self, node: AnyOperator, turn: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
         op_id = node.op_id + turn
         started = node_state(node, op_id, "running")
         try:
-            started.items = await self._items(node, scope) if isinstance(node, ForEach) else None
+            if isinstance(node, ForEach):
+                started.items = past.items if past else await self._items(node, scope)
         except Mistake as mistake:
             result = bad_expression(mistake)
             self._host.emit(node_ended(node, op_id, result))
             return result
         self._host.emit(started)
 
-        with Stop(stop) as own, own.after(node.timeout, op_id) if node.timeout else nullcontext():
+        with Stop(stop) as own, own.after(node.timeout, op_id):
             result, winner = await self._run_children(node, started.items or [], turn, scope, own)
         if own.cause:
             result = replace(result, state=own.cause.state, failure=own.cause.failure)

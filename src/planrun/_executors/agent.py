@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
@@ -25,6 +25,8 @@ class ExecutorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     endpoint: str = ""
     """For `ofm`."""
+    max_load: Annotated[int, Meta(gt=0)] = 4
+    """With this many unfinished tasks, routing prefers another executor that is able and has room."""
 
 
 class Assignment(NamedTuple):

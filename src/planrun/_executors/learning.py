@@ -45,7 +45,7 @@ class Candidate(NamedTuple):
     load: int
 
 
-def learn(evidence: Evidence, executor: str, tags: Sequence[str], passed: bool, cost: float) -> None:
+def learn(evidence: Evidence, executor: str, tags: Sequence[str], passed: bool, cost: float | None) -> None:
     """Take in one verified result."""
     abilities = _abilities(tags)
     for name, tallies in evidence.tallies.items():
@@ -59,7 +59,7 @@ def learn(evidence: Evidence, executor: str, tags: Sequence[str], passed: bool, 
         tally.passed += passed
         tally.failed += not passed
     # An executor reports its own cost, and JSON could not store what is not finite.
-    if 0 <= cost < math.inf:
+    if cost is not None and 0 <= cost < math.inf:
         usual = evidence.costs.get(executor, cost)
         evidence.costs[executor] = usual + _LATEST_COST_WEIGHT * (cost - usual)
 

@@ -39,6 +39,30 @@ _MIGRATIONS = (
         body TEXT NOT NULL,
         PRIMARY KEY (run, seq)
     );
+    CREATE TABLE tasks (
+        id TEXT PRIMARY KEY,
+        namespace TEXT NOT NULL,
+        status TEXT NOT NULL,
+        assignee TEXT NOT NULL,
+        is_load INTEGER NOT NULL,
+        owner TEXT,
+        run_id TEXT,
+        op_id TEXT,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX loading_tasks ON tasks (assignee) WHERE is_load;
+    CREATE INDEX tasks_by_status ON tasks (status, namespace);
+    CREATE INDEX tasks_by_run ON tasks (run_id);
+    CREATE TABLE standings (
+        executor TEXT PRIMARY KEY,
+        passed INTEGER NOT NULL,
+        checked INTEGER NOT NULL,
+        executions INTEGER NOT NULL,
+        tokens_in INTEGER NOT NULL,
+        tokens_out INTEGER NOT NULL,
+        cost REAL NOT NULL
+    );
+    CREATE TABLE states (name TEXT PRIMARY KEY, body TEXT NOT NULL);
     """,
 )
 
@@ -57,6 +81,11 @@ def journal_path(given: str | os.PathLike[str] | None) -> Path:
 def locks_directory(journal: Path) -> Path:
     real = journal.resolve()
     return real.with_name(f"{real.name}.locks")
+
+
+def files_of(journal: Path) -> list[Path]:
+    real = journal.resolve()
+    return [real, *(real.with_name(real.name + ending) for ending in ("-wal", "-shm", ".locks"))]
 
 
 @contextmanager
@@ -89,6 +118,12 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def connect_in_memory() -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    connection.executescript(";".join(_MIGRATIONS))
+    return connection
+
+
 @contextmanager
 def _setting_up(path: Path) -> Iterator[None]:
     """One process at a time. SQLite does not wait for its turn to switch a new database to WAL."""
@@ -113,6 +148,7 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
         )
     if version == 0:
         path.chmod(0o600)  # It may be an empty file that was there already.
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # So that pruning gives space back.
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
     for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
         stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"

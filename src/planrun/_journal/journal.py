@@ -1,6 +1,7 @@
-"""Reads the journal."""
+"""Reads and prunes the journal."""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,7 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from planrun._journal.database import connect, explained, journal_path
+from planrun._journal.origin import Origin
 from planrun._journal.ownership import owner_of
+from planrun._journal.pruning import prune
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
 from planrun._plan.nodes import Node
@@ -67,16 +70,25 @@ class Journal:
             after = page[-1][0]
             yield from (self._decode(body, Event) for _, body in page)
 
+    def prune(self, older_than: float, *, dry_run: bool = False) -> list[str]:
+        """Delete the runs that have been idle for that many seconds, and give their ids. Live runs and trust stay."""
+        with explained(self.path, "pruned"):
+            return prune(self._connection, self.path, time.time() - older_than, dry_run)
+
+    def _origin(self, run_id: str) -> Origin:
+        origin: Origin = self._part(run_id, "origin", Origin)
+        return origin
+
+    def _part(self, run_id: str, column: str, kind: Any) -> Any:
+        rows = self._query(f"SELECT {column} FROM plans WHERE run = ?", self._row(run_id)[0])
+        return self._decode(rows[0][0] if rows else "", kind)
+
     def _view(self, run_id: str) -> RunView:
         """The run's plan, with none of its events applied yet."""
-        ((nodes,),) = self._query("SELECT nodes FROM plans WHERE run = ?", self._row(run_id)[0])
-        return RunView(run_id, self._decode(nodes, Node))
+        return RunView(run_id, self._part(run_id, "nodes", Node))
 
     def _replay(self, run_id: str) -> RunView:
-        view = self._view(run_id)
-        for event in self.events(run_id):
-            view.apply(event)
-        return view
+        return RunView(run_id, self._part(run_id, "nodes", Node), self.events(run_id))
 
     def _owners(self) -> list[tuple[RunRecord, Path]]:
         """The active runs, each with the socket of the process that owns it."""

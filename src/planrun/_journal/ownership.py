@@ -2,9 +2,10 @@
 
 import fcntl
 import os
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from planrun._journal.database import locks_directory, open_lock_file
 
@@ -18,10 +19,11 @@ class Ownership:
     """The file names the socket on which the owner listens."""
 
     def __init__(self, path: Path, socket: Path) -> None:
+        """Raises BlockingIOError if another has it."""
         self._path = path
-        self._file = open_lock_file(path)
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._file = _lock(path)
         try:
+            self._file.truncate(0)
             os.write(self._file.fileno(), os.fsencode(socket.name))
         except OSError:
             self.release()
@@ -31,6 +33,21 @@ class Ownership:
         with suppress(OSError):
             self._path.unlink()
         self._file.close()
+
+
+def _lock(path: Path) -> BinaryIO:
+    while True:
+        with ExitStack() as closing:
+            file = closing.enter_context(open_lock_file(path))
+            # An owner holds it alone. Those who only look share it, and for an instant.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(file.fileno()).st_nlink:  # Or its last owner has just removed it.
+                    closing.pop_all()
+                    return file
+        time.sleep(0.001)
 
 
 def _is_held(file: TextIO) -> bool:
@@ -48,6 +65,13 @@ def owner_of(journal: Path, run: int, started: float) -> Path | None:
         if _is_held(file):
             return path.with_name(file.read())
     return None
+
+
+def is_alive(journal: Path, owner: str) -> bool:
+    """Whether the process that listens under that name is still there."""
+    with suppress(FileNotFoundError), (locks_directory(journal) / f"{owner}.owner").open() as file:
+        return _is_held(file)
+    return False
 
 
 def sweep(journal: Path) -> None:

@@ -7,7 +7,7 @@ the end of one step and the start of the next share a commit, and so do steps th
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
@@ -15,12 +15,13 @@ from planrun._plan.events import Event
 
 
 class Recorder:
-    def __init__(self, run_id: str, log: RunLog | None) -> None:
+    def __init__(self, run_id: str, log: RunLog | None, earlier: Sequence[Event] = ()) -> None:
+        """A resumed run has `earlier` events, which are on disk."""
         self._run_id = run_id
         self._log = log
         self._loop = asyncio.get_running_loop()
-        self._events: list[Event] = []
-        self._published = 0
+        self._events = list(earlier)
+        self._first = self._published = len(earlier)
         self._committing = True  # Nothing is written until `open`.
         self._closed = False
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
@@ -58,8 +59,8 @@ class Recorder:
             await waiter
 
     async def follow(self) -> AsyncIterator[Event]:
-        """Every event from the first. A reader that is slow, or goes away, holds up nothing."""
-        seen = 0
+        """Every event since it was started or resumed. A reader that is slow, or goes away, holds up nothing."""
+        seen = self._first
         while True:
             while seen == self._published:
                 if self._closed:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
+from planrun._journal.reopening import Reopened
 from planrun._journal.writer import Writer
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
@@ -26,17 +28,25 @@ def _insert(rows: int) -> str:
 
 
 class RunLog:
-    def __init__(self, writer: Writer, socket: Path, origin: Mapping[str, Json]) -> None:
-        """`origin` says which workspace and files the run was started with."""
+    def __init__(self, writer: Writer, socket: Path, origin: Origin, reopened: Reopened | None = None) -> None:
         self._writer = writer
         self._socket = socket
         self._origin = origin
-        self._run = 0
-        self._ownership: Ownership | None = None
+        self._is_new = reopened is None
+        self._run = reopened.number if reopened else 0
+        self._ownership = reopened and reopened.ownership
 
     async def begin(self, run_id: str, label: str | None, plan: Node, inputs: Mapping[str, Json]) -> None:
         """Claim the id, and store what the run is to do. Raises JournalError."""
         started = time.time()
+
+        def take_up(database: sqlite3.Connection) -> None:
+            if not database.execute(
+                "UPDATE runs SET state = 'running', ended = NULL WHERE id = ?", [self._run]
+            ).rowcount:
+                raise JournalError(f"The run {run_id} has just been pruned.")
+            origin = msgspec.json.encode(self._origin).decode()
+            database.execute("UPDATE plans SET origin = ? WHERE run = ?", [origin, self._run])
 
         def write(database: sqlite3.Connection) -> None:
             self.release()
@@ -59,7 +69,7 @@ class RunLog:
             if not done.cancelled():
                 done.set_result(error)
 
-        self._writer.submit(write, then)
+        self._writer.submit(write if self._is_new else take_up, then)
         try:
             if error := await done:
                 raise error

@@ -8,11 +8,13 @@ from typing import Any
 
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.expressions.templates import markers
-from planrun._plan.keys import CONTROL_FORMS, OPS, USUAL_SLIPS
-from planrun._plan.nodes import Call, ForEach, Json, Node, Sequence
+from planrun._plan.keys import CONTROL_FORMS, KINDS, OPS, TASK_KEYS, USUAL_SLIPS
+from planrun._plan.nodes import TASK, Call, ForEach, Json, Node, Sequence
 from planrun._plan.problems import Problems
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import closest, kind_of, shorten, suggest
+
+_STEP_KEYS = KINDS["do"].keys | KINDS[TASK].keys
 
 
 def build_plan(document: Json, limits: Limits, problems: Problems) -> Node:
@@ -51,15 +53,15 @@ class _Builder:
                 index, "", f"The node is wrapped in {shorten(next(iter(raw)))!r}.", "Remove the wrapper."
             )
             return Sequence(index=index)
-        if "task" in raw and "cap" not in raw:
-            self._problems.add(index, "task", "This release cannot run tasks.", "Call a tool with cap.")
-            return Call(index=index)
         if str(raw.get("op")) in CONTROL_FORMS:
             hint = "Send it alone, or call the builtin executor.cancel_plan or executor.stop_plan_at."
             self._problems.add(index, "op", f"{raw['op']} is a control request, and cannot be part of a plan.", hint)
             return Sequence(index=index)
         op = self._op_of(raw, index)
-        node = OPS[op].node(index=index, **self._fields(raw, op, index))
+        if op == "do" and raw.get("task") is not None and raw.get("cap") is None:
+            node: Node = self._task(raw, index)
+        else:
+            node = OPS[op].node(index=index, **self._fields(raw, op, index))
         self._note_id(node)
         if isinstance(node, Call):
             node.computed = bool(node.args) and any(markers(node.args))
@@ -71,6 +73,11 @@ class _Builder:
         node.cleanup = [self.build(child, depth + 1) for child in node.cleanup]
         return node
 
+    def _task(self, raw: dict[str, Json], index: int) -> Call:
+        fields = self._fields(raw, TASK, index)
+        args = {name: fields.pop(name) for name in TASK_KEYS if name in fields}
+        return Call(index=index, is_task=True, args=args, **fields)
+
     def name_the_rest(self) -> None:
         for node in self._unnamed:
             node.op_id = f"n{node.index}"
@@ -81,6 +88,9 @@ class _Builder:
         op = raw.get("op")
         if isinstance(op, str) and op in OPS:
             return op
+        if op == TASK:
+            self._problems.add(index, "op", "A task is a do node with the key task.", "Write op: do.")
+            return "do"
         likely = "for_each" if "in" in raw else "sequence" if "children" in raw else "do"
         if op is None:
             self._problems.add(index, "", "The node has no op.", f"Add op: {likely}.")
@@ -89,13 +99,15 @@ class _Builder:
         return closest(str(op), OPS) or likely
 
     def _fields(self, raw: dict[str, Json], op: str, index: int) -> dict[str, Any]:
-        keys = OPS[op].keys
+        keys = KINDS[op].keys
         fields: dict[str, Any] = {}
         slipped: tuple[str, ...] = ()
         for written, value in raw.items():
             if written == "op":
                 continue
             key = keys.get(written)
+            if key is None and value is None and op in ("do", TASK) and written in _STEP_KEYS:
+                continue
             if key is None:
                 meant, hint = _mend_key(written, op)
                 self._problems.add(index, written, f"A {op} node has no key {shorten(written)!r}.", hint)
@@ -109,7 +121,7 @@ class _Builder:
                     fields[key.field or written] = key.read(value)
                 except Mistake as mistake:
                     self._problems.add(index, written, mistake.message, mistake.hint)
-        for name in OPS[op].required:
+        for name in KINDS[op].required:
             if raw.get(name) is None and name not in slipped:
                 self._problems.add(index, "", f"A {op} node needs the key {name!r}.", keys[name].about)
         return fields
@@ -133,11 +145,13 @@ class _Builder:
 @lru_cache(maxsize=256)
 def _mend_key(written: str, op: str) -> tuple[str | None, str]:
     """The key that was probably meant, and a hint."""
-    keys = OPS[op].keys
+    keys = KINDS[op].keys
     slip = USUAL_SLIPS.get(written)
     if slip in keys:
         return slip, f"Did you mean {slip!r}?"
-    if owners := [name for name, other in OPS.items() if written in other.keys]:
+    if op in ("do", TASK) and written in _STEP_KEYS:
+        return None, f"A step is a call, with cap, or a task, with task. {written} belongs to the other kind."
+    if owners := [name for name, other in KINDS.items() if written in other.keys]:
         return None, f"It belongs on: {', '.join(owners)}."
     meant = closest(written, keys)
     if meant is None and op == "do":

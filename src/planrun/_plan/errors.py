@@ -1,7 +1,7 @@
 """The errors that planrun raises. A step that fails is a result, never an exception."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -41,6 +41,29 @@ class PlanError(PlanrunError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class Doubt(Struct, frozen=True):
+    """A node that a resumed run will neither repeat nor pass over by itself."""
+
+    op_id: str
+    cap: str | None
+    """None for an operator."""
+    args: Any
+    effect: str
+    reason: str
+
+
+class DecisionNeeded(PlanrunError):
+    """The run cannot be resumed until each node in doubt is named in `rerun` or in `skip`. Nothing ran."""
+
+    def __init__(self, run: str, doubts: Iterable[Doubt]) -> None:
+        self.run = run
+        self.doubts = list(doubts)
+        super().__init__(run, self.doubts)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{doubt.op_id}: {doubt.reason} Rerun it or skip it." for doubt in self.doubts)
 
 
 class Mistake(Exception):

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.questions import Wanted
 from planrun._plan.results import Effect, Failure, Result, State
 
 EventKind: TypeAlias = Literal["plan_started", "node_state", "progress", "control", "plan_complete"]
@@ -47,6 +48,10 @@ class Event(Struct, omit_defaults=True, gc=False):
     when: str | None = None
     fraction: float | None = None
     message: str | None = None
+    executor: str | None = None
+    rule: str | None = None
+    waits_for: Wanted | None = None
+    schema: Json = None
 
     def to_dict(self) -> dict[str, Any]:
         """The event as plain JSON values, as `--json` prints it."""

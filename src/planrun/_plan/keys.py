@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from planrun._plan.errors import Mistake, PlanError
-from planrun._plan.nodes import CEL, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
+from planrun._plan.nodes import CEL, TASK, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
 from planrun._plan.reading.document import plain_copy
 from planrun._plan.reading.json_text import read_json
 from planrun._plan.settings import Limits
@@ -78,7 +78,7 @@ def _whole_number(least: int) -> Callable[[Json], int]:
     return read
 
 
-def _seconds(value: Json) -> float:
+def seconds_of(value: Json) -> float:
     seconds = value
     if isinstance(value, str) and len(value) < 100 and re.fullmatch(_DURATION, value):
         parts = re.findall(_DURATION_PART, value) or [(value, "s")]
@@ -116,6 +116,25 @@ def _expression(literal: type = object, wanted: str = "") -> Callable[[Json], Js
     return read
 
 
+def _or_computed(read: Callable[[Json], Json]) -> Callable[[Json], Json]:
+    return lambda value: value if isinstance(value, dict) and list(value) == [CEL] else read(value)
+
+
+def _prompt(value: Json) -> str:
+    _label(value)
+    return _text(value)
+
+
+def _need(value: Json) -> str:
+    return " ".join(map(_label, value)) if isinstance(value, list) else _text(value)
+
+
+def _argv(value: Json) -> list[Json]:
+    if isinstance(value, list) and value:
+        return list(map(_or_computed(_text), value))
+    raise _wrong(value, "a program and its arguments", "Write [pytest, -q], or for a shell line [sh, -c, LINE].")
+
+
 def _expression_schema(literal: str) -> dict[str, Any]:
     return {"anyOf": [{"type": ["string", literal]}, {"$ref": "#/$defs/cel"}]}
 
@@ -133,7 +152,7 @@ COMMON = {
     "description": Key(_text, _STRING, "What the node is for."),
     "when": Key(_CONDITION, _expression_schema("boolean"), "CEL. If false, the node is skipped."),
     "bind": Key(_name, _NAME_SCHEMA, "Names the result for the nodes that start after this one."),
-    "timeout": Key(_seconds, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
+    "timeout": Key(seconds_of, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
     "lock": Key(_label, _LABEL, "Nodes that share this name run one at a time."),
 }
 OPERATOR = {
@@ -149,13 +168,26 @@ _LOOP = {
     "in": Key(_expression(list, "a list"), _expression_schema("array"), "The items: a list, or CEL.", "items"),
     "as": Key(_name, _NAME_SCHEMA, "The name of the current item. The default is item.", "item_name"),
 }
+_ATTEMPTS = {
+    "idempotent": Key(_flag, _BOOLEAN, "True says that the step is safe to repeat."),
+    "retry": Key(_whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
+}
+_COMPUTED_TEXT = {"anyOf": [_STRING, {"$ref": "#/$defs/cel"}]}
+TASK_KEYS = {
+    "task": Key(_or_computed(_prompt), _COMPUTED_TEXT, "What a coding agent is to do."),
+    "need": Key(_need, _STRING, "The abilities that it takes, apart by spaces. The best executor for them gets it."),
+    "executor": Key(_label, _LABEL, "The executor, in place of need."),
+    "model": Key(_label, _LABEL, "The model, in place of the executor's own or the router's."),
+    "dir": Key(_or_computed(_label), _COMPUTED_TEXT, "Where it works, inside the workspace."),
+    "check": Key(_argv, {"type": "array", "items": _COMPUTED_TEXT, "minItems": 1}, "Argv that verifies the work."),
+    "isolate": Key(_flag, _BOOLEAN, "Work in a git worktree, and apply the changes once the check has passed."),
+}
 _CALL = {
     "cap": Key(_label, _LABEL, "The tool, as provider.tool."),
     "args": Key(_args, {"type": "object"}, 'Its arguments. {"$cel": "..."} may stand for any value.'),
-    "idempotent": Key(_flag, _BOOLEAN, "True says that the call is safe to repeat."),
-    "retry": Key(_whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
+    **_ATTEMPTS,
     "until": Key(_CONDITION, _expression_schema("boolean"), "CEL over result. Calls again until it holds."),
-    "every": Key(_seconds, _TIME, "The wait between the calls of until. The default is 1 s."),
+    "every": Key(seconds_of, _TIME, "The wait between the calls of until. The default is 1 s."),
 }
 
 
@@ -175,6 +207,9 @@ OPS = {
     "for_each": Op(ForEach, _ANY_OPERATOR | _LOOP | _FAN_OUT, ("in", "children"), "Runs its children for each item."),
     "do": Op(Call, COMMON | _CALL, ("cap",), "Calls one tool."),
 }
+
+KINDS = OPS | {TASK: Op(Call, COMMON | TASK_KEYS | _ATTEMPTS, ("task",), "Hands work to a coding agent.")}
+"""A task is a `do` too."""
 
 CONTROL_FORMS = {
     "cancel_plan": ("plan_id", "wait_ms"),

@@ -10,6 +10,8 @@ from msgspec import Struct, field
 
 Json: TypeAlias = Any
 CEL = "$cel"
+TASK = "task"
+"""What a task has in place of a cap."""
 
 
 class _Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
@@ -37,6 +39,12 @@ class Call(_Node, kw_only=True, tag="do"):
     retry: int = 0
     until: Json = None
     every: float = 1.0
+    is_task: bool = False
+    """A task has no tool. Its `args` are its own keys: `task`, `need`, `check` and so on."""
+
+    @property
+    def title(self) -> str:
+        return TASK if self.is_task else f"{self.provider}.{self.tool}"
 
 
 class Operator(_Node, kw_only=True):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planrun._plan.keys import COMMON, OPERATOR, OPS, Key
+from planrun._plan.keys import COMMON, KINDS, OPERATOR, Key
 from planrun._plan.nodes import CEL
 
 GUIDE = (
@@ -44,7 +44,7 @@ def plan_schema() -> dict[str, Any]:
             "type": "object",
             "description": op.about,
             "properties": {
-                "op": {"const": name},
+                "op": {"const": op.node.op},
                 **{
                     word: {"$ref": f"#/$defs/{word}"} if word in shared else describe(key)
                     for word, key in op.keys.items()
@@ -54,7 +54,7 @@ def plan_schema() -> dict[str, Any]:
             **({"dependentRequired": {"until": ["timeout"], "every": ["until"]}} if "until" in op.keys else {}),
             "additionalProperties": False,
         }
-        for name, op in OPS.items()
+        for name, op in KINDS.items()
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -63,7 +63,7 @@ def plan_schema() -> dict[str, Any]:
         "examples": [EXAMPLE],
         "$ref": "#/$defs/node",
         "$defs": {
-            "node": {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in OPS]},
+            "node": {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in KINDS]},
             **ops,
             **{word: describe(key) for word, key in shared.items()},
             "cel": {

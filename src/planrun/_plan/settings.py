@@ -40,6 +40,8 @@ class Timing(Struct, frozen=True, forbid_unknown_fields=True):
     """How long a job may go without a readable status before it is cancelled."""
     job_stop: Seconds = 30
     """How long a cancelled job has to confirm that it stopped."""
+    answer: Seconds = 3600
+    """How long a question waits before it counts as denied."""
 
 
 def how_to_raise(limit: str) -> str:

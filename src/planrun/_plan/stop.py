@@ -61,8 +61,11 @@ class Stop:
         return msgspec.structs.replace(self.cause or CANCELED, effect=effect)
 
     @contextmanager
-    def after(self, seconds: float, what: str = "It") -> Iterator[None]:
-        """Within the block, request this stop as a timeout once `seconds` have passed."""
+    def after(self, seconds: float | None, what: str = "It") -> Iterator[None]:
+        """Within the block, request this stop as a timeout once `seconds` have passed. With None, never."""
+        if seconds is None:
+            yield
+            return
         timer = asyncio.get_running_loop().call_later(seconds, lambda: self.request(timed_out(what, seconds)))
         try:
             yield

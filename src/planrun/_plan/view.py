@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from planrun._plan.events import Event, Moment
 from planrun._plan.nodes import Call, ForEach, Json, Node, walk
@@ -30,10 +30,25 @@ class Row:
         self.result: Result | None = None
         self.job: str | None = None
         self.cancel_error: str | None = None
-        self.turns = 0
+        self.question: Event | None = None
+        """The event with which it began to wait for a person."""
+        self.items: list[Json] | None = None
+        self.winner: str | None = None
+        self.is_entered = False
+        """Whether its `when` has held."""
+        self.is_repeatable = False
+        self.is_in_flight = False
+        """Whether it was sent, and has not ended since."""
+        self.last_end: Result | None = None
+        """Unlike `result`, it outlasts a pause before the next attempt."""
+        self.seq = self.args_seq = 0
         self.children: dict[tuple[int, tuple[int, ...]], Row] = {}
         self.child_states: Counter[State] = Counter()
         """Of the children that have been reached."""
+
+    @property
+    def turns(self) -> int:
+        return len(self.items or ())
 
     @property
     def child_count(self) -> int:
@@ -61,6 +76,11 @@ class Row:
                 turn, place = divmod(number, len(node.children))
                 yield self.child(node.children[place], (*self.turn, turn) if isinstance(node, ForEach) else self.turn)
 
+    def subtree(self) -> Iterator["Row"]:
+        yield self
+        for child in self.children.values():
+            yield from child.subtree()
+
     def ancestors(self) -> Iterator["Row"]:
         row = self.parent
         while row:
@@ -69,7 +89,7 @@ class Row:
 
 
 class RunView:
-    def __init__(self, run_id: str, plan: Node) -> None:
+    def __init__(self, run_id: str, plan: Node, events: Iterable[Event] = ()) -> None:
         self.run_id = run_id
         self.nodes = list(walk(plan))
         self.root = Row(plan, (), None)
@@ -87,6 +107,8 @@ class RunView:
         self.end: Event | None = None
         self.cancel_reason: str | None = None
         self.jobs_at_cancel = 0
+        self.redone_at = 0
+        """The `seq` at which a person last had a result thrown away. What was computed before may be out of date."""
         self.paused = False
         self.stop_points: dict[str, str] = {}
         self.step_states: Counter[State] = Counter()
@@ -94,18 +116,21 @@ class RunView:
         self.troubled: dict[Row, None] = {}
         """Rows that failed, timed out or were cancelled, in the order that they did."""
         self.recent: deque[Row] = deque(maxlen=_RECENT)
+        for event in events:
+            self.apply(event)
 
     def apply(self, event: Event) -> Row | None:
         """Take in the next event. Returns the row that it is about, if any."""
         self.last_heard = event.time
         if event.event == "plan_started":
-            self.started = event.time
+            self.started = self.started or event.time
+            self.end, self.cancel_reason, self.paused, self.stop_points = None, None, False, {}
         elif event.event == "plan_complete":
             self.end = event
         elif event.event == "control":
             self._apply_control(event)
         elif event.node is not None and event.op_id is not None:
-            row = self._latest[event.node] = self._row(self.nodes[event.node], event.op_id)
+            row = self._latest[event.node] = self.row(self.nodes[event.node], event.op_id)
             if event.state is None:
                 row.fraction, row.message = event.fraction, event.message
                 row.job = row.job if event.job is None else event.job
@@ -114,6 +139,9 @@ class RunView:
                 self._change_state(row, event.state, event)
             return row
         return None
+
+    def questions(self) -> list[Event]:
+        return [row.question for row in self.active if row.question]
 
     def rows(self) -> Iterator[Row]:
         """Those that have been reached."""
@@ -127,34 +155,65 @@ class RunView:
             self.paused = event.action == "pause"
         elif event.action == "stop_at" and event.op_id and event.when:
             self.stop_points[event.op_id] = event.when
+        elif event.action == "rerun" and event.op_id and event.node is not None:
+            self._forget(self.row(self.nodes[event.node], event.op_id), event.seq)
 
-    def _row(self, node: Node, op_id: str) -> Row:
+    def _forget(self, top: Row, seq: int) -> None:
+        """It is as if this node had never been reached, and those above it had not ended."""
+        for above in top.ancestors():
+            if above.ended:
+                self._set_state(above, "running")
+                above.ended = above.result = above.last_end = above.winner = None
+        for row in list(top.subtree()):
+            self.redone_at = seq if row.state == "succeeded" else self.redone_at
+            self._set_state(row, "pending")
+            if row is not top:
+                self._rows.pop((row.node.index, row.op_id), None)
+        vars(top).update(vars(Row(top.node, top.turn, top.parent)))
+
+    def _set_state(self, row: Row, state: State) -> None:
+        tallies = [row.parent.child_states] if row.parent else []
+        for tally in [*tallies, self.step_states] if isinstance(row.node, Call) else tallies:
+            tally[row.state] -= row.state != "pending"
+            tally[state] += state != "pending"
+        row.state = state
+        self.troubled.pop(row, None)
+        if state in ("running", "paused"):
+            self.active[row] = None
+        else:
+            self.active.pop(row, None)
+
+    def row(self, node: Node, op_id: str) -> Row:
         if row := self._rows.get((node.index, op_id)):
             return row
         turn = op_id.removeprefix(node.op_id)
         parent, in_loop = self._parents[node.index]
-        above = self._row(parent, parent.op_id + (turn[: turn.rindex("[")] if in_loop else turn))
+        above = self.row(parent, parent.op_id + (turn[: turn.rindex("[")] if in_loop else turn))
         numbers = tuple(map(int, turn[1:-1].split("]["))) if turn else ()
         row = self._rows[node.index, op_id] = above.child(node, numbers)
         return row
 
     def _change_state(self, row: Row, state: State, event: Event) -> None:
-        tallies = [row.parent.child_states] if row.parent else []
-        for tally in [*tallies, self.step_states] if isinstance(row.node, Call) else tallies:
-            tally[row.state] -= row.state != "pending"
-            tally[state] += 1
-        row.state, row.attempt, row.result = state, event.attempt or 1, event.result
+        self._set_state(row, state)
+        row.attempt, row.result, row.seq = event.attempt or 1, event.result, event.seq
         # The time spent waiting to start is not the node's own.
         row.started = row.started or (None if state == "paused" else event.time)
-        row.args = row.args if event.args is None else event.args
-        row.turns = row.turns if event.items is None else len(event.items)
-        self.troubled.pop(row, None)
+        row.message = event.message if event.waits_for else None if row.question else row.message
+        row.question = event if event.waits_for else None
+        row.is_entered = row.is_entered or state == "running" or event.args is not None
+        if event.args is not None:
+            row.args, row.args_seq = event.args, event.seq
+        if event.items is not None:
+            row.items = event.items
+        if event.repeatable is not None:
+            row.is_in_flight, row.is_repeatable, row.job = True, event.repeatable, event.job
         if state in UNFINISHED:
             row.ended = None
-            self.active[row] = None
             return
-        row.ended, row.fraction, row.message, row.job = event.time, None, None, None
-        self.active.pop(row, None)
+        row.ended, row.fraction, row.message = event.time, None, None
+        row.is_in_flight, row.last_end, row.winner = False, event.result, event.winner
+        # A job that may be running still can be asked after, by whoever resumes the run.
+        row.job = row.job if event.effect == "unknown" else None
         self.recent.append(row)
         if event.result and is_failure(event.result):
             self.troubled[row] = None
@@ -164,6 +223,9 @@ class RunView:
         while above := self._parents.get(node.index):
             yield above
             node = above[0]
+
+    def is_in_a_loop(self, node: Node) -> bool:
+        return any(in_loop for _, in_loop in self._enclosing(node))
 
     def named(self, op_id: str) -> list[Node]:
         """The nodes that have this id, or can have an instance with it."""

@@ -6,7 +6,8 @@ import os
 import resource
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.census import Census
 from planrun._process.child import Child, Sink
+from planrun._process.sandbox import Sandbox
 from planrun._process.watchdog import Watchdog
 
 _MOST_AT_ONCE = 1024
@@ -28,6 +30,8 @@ class Command(NamedTuple):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
+    confined_to: Path | None = None
+    """With a sandbox, it can write only here. Servers and agents have none."""
 
 
 class Ended(NamedTuple):
@@ -48,7 +52,8 @@ class NotStarted(Exception):
 class Output:
     """What a child has written to one stream. Each line is also passed on as soon as it is whole."""
 
-    def __init__(self, on_line: LineSink | None = None) -> None:
+    def __init__(self, on_line: LineSink | None = None, errors: str = "replace") -> None:
+        self._errors = errors
         self.data = bytearray()
         self._on_line = on_line
         self._passed_on = 0
@@ -61,7 +66,7 @@ class Output:
     def finish(self) -> str:
         if self._on_line and self._passed_on < len(self.data):
             self._pass_on(self._on_line, len(self.data))
-        return self.data.decode(errors="replace")
+        return self.data.decode(errors=self._errors)
 
     def _pass_on(self, on_line: LineSink, end: int) -> None:
         text, self._passed_on = self.data[self._passed_on : end].decode(errors="replace"), end + 1
@@ -72,8 +77,10 @@ class Output:
 class Processes:
     """Starts children in process groups of their own, so that a terminal's Ctrl-C reaches planrun alone."""
 
-    def __init__(self, grace: float) -> None:
+    def __init__(self, grace: float, secrets: Collection[str] = (), sandbox: Sandbox | None = None) -> None:
+        self.sandbox = sandbox
         self._grace = grace
+        self._secrets = secrets
         self._census = Census()
         self._starting = asyncio.Lock()
         self._watchdog: Watchdog | None = None
@@ -82,18 +89,32 @@ class Processes:
         at_once = _MOST_AT_ONCE if open_files < 0 else open_files // _FILES_FOR_EACH
         self._slots = asyncio.Semaphore(max(1, min(at_once, _MOST_AT_ONCE)))
 
+    def environment(self, cwd: Path) -> dict[str, str]:
+        """planrun's own, less its secrets."""
+        return {name: value for name, value in os.environ.items() if name not in self._secrets} | {"PWD": str(cwd)}
+
+    @contextmanager
+    def _confined(self, command: Command) -> Iterator[tuple[Sequence[str], Mapping[str, str], Sequence[int]]]:
+        if self.sandbox is None or command.confined_to is None:
+            yield command.argv, command.env, ()
+            return
+        with self.sandbox.around(command.argv, command.cwd, command.env, command.confined_to) as (argv, options):
+            yield argv, {}, [options]
+
     async def start(self, command: Command, stdout: Sink, stderr: Sink, *, stdin: bool = False) -> Child:
         """Start a child, which the caller must `end`. Raises NotStarted."""
         try:
             watchdog = self._watchdog = self._watchdog or Watchdog()
-            transport, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: Child(stdout, stderr, self._grace, self._census, watchdog.forget),
-                *command.argv,
-                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-                cwd=command.cwd,
-                env={**command.env, watchdog.mark: "1"},
-                start_new_session=True,
-            )
+            with self._confined(command) as (argv, env, inherited):
+                transport, child = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: Child(stdout, stderr, self._grace, self._census, watchdog.forget),
+                    *argv,
+                    stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                    cwd=command.cwd,
+                    env={**env, watchdog.mark: "1"},
+                    start_new_session=True,
+                    pass_fds=inherited,
+                )
         except (OSError, ValueError) as error:
             raise NotStarted(_start_failure(command, error)) from None
         watchdog.watch(transport.get_pid())
@@ -108,16 +129,17 @@ class Processes:
         stdin: bytes = b"",
         on_stdout: LineSink | None = None,
         on_stderr: LineSink | None = None,
+        errors: str = "replace",
     ) -> Ended:
         """Run a command to its end, or until `stop`, and leave nothing of its group. Raises NotStarted.
 
-        Its input ends after `stdin`.
+        Its input ends after `stdin`. `errors` says what becomes of bytes in its stdout that are not UTF-8.
         """
         if not await stop.acquire(self._slots):
             raise NotStarted(stop.result("none"))
         try:
             with Stop(stop) as enough:
-                stdout, stderr = Output(on_stdout), Output(on_stderr)
+                stdout, stderr = Output(on_stdout, errors), Output(on_stderr)
 
                 def overflowed() -> bool:
                     return len(stdout.data) + len(stderr.data) > most_bytes

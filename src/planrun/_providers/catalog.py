@@ -32,6 +32,9 @@ class Catalog:
     def provider(self, name: str) -> Provider:
         return self.providers[name]
 
+    def cap_of(self, tool: Tool) -> str:
+        return tool.cap
+
     async def document(self, name: str) -> str:
         """What an MCP server says of how to use it. Raises Unavailable."""
         server = self.providers.get(name)

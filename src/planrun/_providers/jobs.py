@@ -4,6 +4,7 @@ One rule governs this file: a job that may be running is never left without a ca
 """
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,6 +25,9 @@ _SLOWEST_POLL_AFTER_CANCEL = 0.25
 _SLOWING = 1.4
 _LAST_CANCEL_SECONDS = 0.25
 _LIVE = ("PENDING", "RUNNING", "PAUSED")
+_NO_SUCH_JOB = re.compile(
+    r"(?i)\b(unknown|no such|no active) (run|job|task|goal|id)|\b(run|job|task|run_id)\b.{0,80}not (found|known)"
+)
 _ENDED = ("SUCCEEDED", "FAILED", "TIMEOUT", "CANCELED", "CANCELLED")
 
 
@@ -62,6 +66,28 @@ class Jobs:
         self._turns: dict[str, asyncio.Lock] = {}
         self._gives_ids: dict[str, bool] = {}
         self._under_way: Counter[str] = Counter()
+
+    async def _existing(self, provider: Provider, tool: Tool, attempt: Attempt) -> "_Job":
+        assert tool.job is not None
+        tools = await provider.tools()
+        job = _Job(provider, tools[tool.job[0]], tools[tool.job[1]], attempt, self._timing)
+        job.run_id = attempt.job or None
+        return job
+
+    async def is_known(self, provider: Provider, tool: Tool, run_id: str) -> bool:
+        """Whether the provider can say how a job that was started earlier stands. Raises Unavailable."""
+        stop = Stop()
+        job = await self._existing(provider, tool, Attempt(stop, 0, lambda _: None, job=run_id))
+        status = await job.poll(stop)
+        return status.state is not None and not status.is_disowned
+
+    async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
+        job = await self._existing(provider, tool, attempt)
+        attempt.stop.listen(job.note_stop)
+        try:
+            return await job.follow()
+        finally:
+            attempt.stop.forget(job.note_stop)
 
     async def run(self, provider: Provider, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
         tools = None
@@ -106,6 +132,13 @@ class _Status(NamedTuple):
     """None if the poll failed, or its reply cannot be read."""
     reply: Result
 
+    @property
+    def is_disowned(self) -> bool:
+        """A status must have a state, so some providers say FAILED of an id that they have never heard of."""
+        answer = self.reply.data
+        says_so = self.state == "FAILED" and _NO_SUCH_JOB.search(str(answer.get("detail"))[:500])
+        return self.state != "SUCCEEDED" and (answer.get("known") is False or bool(says_so))
+
 
 class _Job:
     def __init__(self, provider: Provider, status: Tool, cancel: Tool, attempt: Attempt, timing: Timing) -> None:
@@ -143,7 +176,7 @@ class _Job:
         failing_since = None
         while True:
             await stop.sleep(pause)
-            status = await self._poll(stop)
+            status = await self.poll(stop)
             if status.state in _ENDED:
                 return self._ended(status)
             if stop.cause:
@@ -176,7 +209,7 @@ class _Job:
         with self._attempt.stop.shielded() as waiting, waiting.after(seconds):
             while not waiting.cause:
                 told = told or await self._cancel(waiting)
-                status = await self._poll(waiting)
+                status = await self.poll(waiting)
                 if status.state in _ENDED:
                     return self._ended(status, cause)
                 await waiting.sleep(self._timing.job_poll or pause)
@@ -206,7 +239,7 @@ class _Job:
         with Stop(stop) as own, own.after(self._timing.job_patience, tool.cap):
             return own.cause or await self._provider.call(tool, args, Attempt(own, 0, lambda _: None, follows_up=True))
 
-    async def _poll(self, stop: Stop) -> _Status:
+    async def poll(self, stop: Stop) -> _Status:
         reply = await self._call(self._status_tool, stop)
         answer = reply.data if reply.ok and isinstance(reply.data, dict) else {}
         state = str(answer.get("state")).strip().upper()
@@ -227,7 +260,11 @@ class _Job:
         detail = status.reply.data.get("detail")
         message = detail if isinstance(detail, str) and detail else f"The job ended as {status.state}, with no detail."
         hint = "The job reported this itself. See its provider's log."
-        if status.state == "FAILED":
+        if status.is_disowned:
+            result = failed(
+                "CONNECTION_LOST", message, "Its provider no longer knows the job. See what it did.", "unknown"
+            )
+        elif status.state == "FAILED":
             result = failed("TOOL_ERROR", message, hint, "finished")
         elif status.state == "TIMEOUT":
             result = Result("timeout", "finished", Failure("TIMEOUT", message, hint))

@@ -1,11 +1,12 @@
 """What the step path expects of a provider."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from planrun._plan.nodes import Json
+from planrun._plan.questions import Answer, Question
 from planrun._plan.results import Failure, Result
 from planrun._plan.stop import Stop
 
@@ -52,6 +53,14 @@ class Report(Protocol):
     def __call__(self, progress: Progress, /) -> None: ...
 
 
+Ask: TypeAlias = Callable[[Question, Stop], Awaitable[Answer | None]]
+"""Pauses the step until a person answers. None if the stop comes first."""
+
+
+async def nobody(question: Question, stop: Stop) -> Answer:
+    return Answer("deny", "Nobody can be asked here.")
+
+
 class Attempt(NamedTuple):
     """One try at a call."""
 
@@ -61,6 +70,9 @@ class Attempt(NamedTuple):
     report: Report
     follows_up: bool = False
     """Whether this is the status or cancel call of a job."""
+    ask: Ask = nobody
+    job: str | None = None
+    """The `run_id` of a job that is under way already, and is only to be followed."""
 
 
 class Unavailable(Exception):

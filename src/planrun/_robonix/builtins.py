@@ -8,7 +8,7 @@ from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.stop import Stop
 from planrun._providers.builtins.provider import object_of, text
 from planrun._providers.provider import Attempt, Provider, Tool
-from planrun._runtime.executor import ALL_TOOLS
+from planrun._runtime.executor import ALL_TOOLS, ASK
 
 _CUTS = {"read_file": 8000, "read_capability_doc": 12000}
 _STDOUT_BYTES = 4000
@@ -28,6 +28,7 @@ class RobonixBuiltins:
         self.by_name = {
             name: replace(tool, provider=own_id, schema=tool.schema | {"additionalProperties": True})
             for name, tool in (ALL_TOOLS | {"run_command": _RUN_COMMAND}).items()
+            if tool is not ASK  # Robonix has ten builtins, and its planner is to find no more.
         }
 
     async def tools(self) -> Mapping[str, Tool]:

@@ -17,6 +17,8 @@ class Directory(Protocol):
 
     def provider(self, name: str) -> Provider: ...
 
+    def cap_of(self, tool: Tool) -> str: ...
+
     async def document(self, provider: str) -> str: ...
 
 
@@ -47,6 +49,12 @@ class Contracts:
     def provider(self, name: str) -> Provider:
         return self._builtins if name == self._own_id else self._others.provider(name)
 
+    def cap_of(self, tool: Tool) -> str:
+        """As on the other faces, so that one policy serves them all."""
+        if tool.provider == self._own_id:
+            return f"{BUILTINS}.{tool.name}"
+        return self._others.cap_of(tool)
+
 
 class ServersFile:
     """With no Atlas, a provider id names a server, and a contract id is or ends in the name of one of its tools."""
@@ -57,6 +65,9 @@ class ServersFile:
 
     def provider(self, name: str) -> Provider:
         return self._catalog.provider(name)
+
+    def cap_of(self, tool: Tool) -> str:
+        return tool.cap
 
     async def document(self, provider: str) -> str:
         return await self._catalog.document(provider)

@@ -1,5 +1,6 @@
 """The five contracts."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from planrun._steps.check import CheckedPlan
 _log = logging.getLogger("planrun.robonix")
 _Context = grpc.aio.ServicerContext[Any, Any]
 OK, WARN, ERROR = range(3)
+_AFTER_CANCEL = {"stopped": "has been canceled", "finished": "had ended by itself"}
 
 
 class Health(NamedTuple):
@@ -34,13 +36,15 @@ class Health(NamedTuple):
 
 
 class Service:
-    def __init__(self, core: Core, own_id: str, directory: Directory, preflight: bool) -> None:
+    def __init__(self, core: Core, own_id: str, directory: Directory, preflight: bool, identity: str) -> None:
+        """By `identity` it knows the runs that it left, if it dies and is started again."""
+        self._identity = identity
         self._core = core
         self._own_id = own_id
         self._preflight = preflight
         # Its control reaches this server's plans alone: a planner's "cancel all" is not meant for a person's runs.
         self._runs = core.runs
-        self.builtins = RobonixBuiltins(own_id, ExecutorProvider(core.builtins, self._runs, directory.document))
+        self.builtins = RobonixBuiltins(own_id, ExecutorProvider(core.parts.builtins, self._runs, directory.document))
         self._shared = core.shared._replace(
             tools=Contracts(own_id, self.builtins, directory), call_grace=core.config.timing.job_stop
         )
@@ -56,13 +60,39 @@ class Service:
             return Health(WARN, "active", "ATLAS_UNREACHABLE", trouble)
         return Health()
 
+    async def cancel_leftovers(self) -> None:
+        """Nobody is following the jobs that were running when this server died."""
+        try:
+            await asyncio.gather(*map(self._abandon, await self._core.left_by(self._identity)))
+        except JournalError as error:
+            _log.error("the plans that were left running cannot be read: %s", error)
+
+    async def _abandon(self, run_id: str) -> None:
+        try:
+            run = await self._core.abandon(run_id, Launch(self._shared, server=self._identity))
+        except JournalError as error:
+            _log.warning("run %s was left unfinished, and cannot be ended: %s", run_id, error)
+            return
+        jobs = {}
+        async for event in run.events():
+            if event.job is not None:
+                jobs[event.op_id] = event.job
+            elif event.op == "do" and event.result and event.op_id in jobs:
+                outcome = _AFTER_CANCEL.get(event.result.effect, "could not be confirmed stopped, and may be running")
+                _log.warning(
+                    "job %r (run %s, op %r) was left running: it %s", jobs[event.op_id], run_id, event.op_id, outcome
+                )
+            elif event.op == "do" and event.effect == "unknown":
+                _log.warning("op %r of run %s was left in flight, and its effect is unknown", event.op_id, run_id)
+        _log.warning("run %s was interrupted by this server's death, and is now ended", run_id)
+
     async def Execute(self, plan: pilot_pb2.Plan, context: _Context) -> AsyncIterator[executor_pb2.RtdlEvent]:
         config = self._core.config
         if self.stopping:
             await context.abort(grpc.StatusCode.UNAVAILABLE, self.health().detail)
         try:
             arena = read_arena(plan, config.limits, config.robonix)
-            launch = Launch(self._shared, plan.plan_id, arena.ops, self._preflight)
+            launch = Launch(self._shared, plan.plan_id, arena.ops, self._preflight, server=self._identity)
             run = self._core.launch(CheckedPlan(arena.root, {}, Evaluator(frozenset())), launch)
             await run.begun()
         except PlanError as error:

@@ -35,10 +35,12 @@ async def serve(core: Core, serving: Serving, stop: Stop) -> None:
         atlas = Atlas(serving.atlas) if serving.atlas else None
         if atlas:
             stack.push_async_callback(atlas.aclose)
-            stdio_directory = core.workspace.root if serving.allow_stdio else None
-            directory = AtlasDirectory(atlas, serving.own_id, core.mcp_server, stdio_directory)
+            stdio_directory = core.shared.workspace.root if serving.allow_stdio else None
+            directory = AtlasDirectory(atlas, serving.own_id, core.parts.mcp_server, stdio_directory)
             stack.push_async_callback(directory.aclose, stop.hurry)
-        service = Service(core, serving.own_id, directory if atlas else ServersFile(core.catalog), serving.preflight)
+        identity = f"{serving.own_id} on {serving.atlas or core.parts.origin.mcp}"
+        providers = directory if atlas else ServersFile(core.catalog)
+        service = Service(core, serving.own_id, providers, serving.preflight, identity)
         server = Server(service, serving.access, core.config.limits)
         listen = await server.start()
         stack.push_async_callback(server.aclose, _LAST_EVENTS_SECONDS)
@@ -47,6 +49,7 @@ async def serve(core: Core, serving: Serving, stop: Stop) -> None:
         warming = asyncio.create_task(asyncio.to_thread(import_module, "planrun._providers.mcp.session"))
         stack.push_async_callback(asyncio.wait, [warming])
 
+        leftovers = asyncio.create_task(service.cancel_leftovers())
         if atlas:
             registration = Registration(atlas, serving.own_id, listen.advertised(), service.builtins.by_name.values())
             service.atlas_trouble = lambda: registration.trouble
@@ -57,4 +60,4 @@ async def serve(core: Core, serving: Serving, stop: Stop) -> None:
         finally:
             service.stopping = True
             _log.info("stopping; plans to cancel: %d", len(core.runs.by_id))
-            await core.wind_down("the server was stopped")
+            await asyncio.gather(core.wind_down("the server was stopped"), leftovers)

@@ -1,17 +1,21 @@
 """Where control requests go: to this runtime's own runs, or to all that share its journal."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from planrun._control import remote
 from planrun._control.listing import Listed
-from planrun._control.requests import Report, Request, merged
+from planrun._control.requests import ANSWERING, Report, Request, merged
 from planrun._journal.journal import Journal
 from planrun._plan.events import MOMENTS
 from planrun._plan.nodes import Call
+from planrun._plan.questions import Answer
 from planrun._plan.results import UNFINISHED
 from planrun._runtime.execution import Execution
+
+_RECORDING_SECONDS = 1
 
 
 class Board(Protocol):
@@ -46,9 +50,20 @@ class OwnRuns:
         runs = [run for run in self.active() if request.action == "cancel_all" or request.target in (run.id, run.label)]
         if request.action in ("cancel", "cancel_all"):
             return await _cancel(runs, request.wait_seconds)
-        reports = [_steer(run, request) for run in runs]
+        reports = [(_answer if request.action in ANSWERING else _steer)(run, request) for run in runs]
+        # So that whoever looks in the journal next finds it there. A slow disk does not make it a failure.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*(run.recorded() for run in runs)), _RECORDING_SECONDS)
         # Runs that share a label need not have the same nodes. It is enough that one of them has the node.
         return merged([report for report in reports if not report.error] or reports[:1])
+
+
+def _answer(run: Execution, request: Request) -> Report:
+    try:
+        run.controls.answer(request.op_id, Answer(request.action, request.text, request.usage))
+    except ValueError as error:
+        return Report(error=str(error))
+    return Report([run.id])
 
 
 def _steer(run: Execution, request: Request) -> Report:

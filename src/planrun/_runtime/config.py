@@ -9,12 +9,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from planrun._executors.agent import ExecutorSettings
+from planrun._executors.models import ModelSettings, PoolEntry
 from planrun._plan.errors import ConfigError, PlanError
 from planrun._plan.nodes import Json
 from planrun._plan.reading.text import decode
 from planrun._plan.settings import Limits, Seconds, Timing
 from planrun._plan.wording import suggest
 from planrun._providers.jobs import JobTools
+from planrun._steps.policy import Rule
+from planrun._tasks.routing import Strategy
 
 
 class RobonixSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,6 +36,14 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     timing: Timing = Timing()
     jobs: dict[str, JobTools] = {}
     robonix: RobonixSettings = RobonixSettings()
+    routing: Strategy = "trust"
+    executors: dict[str, ExecutorSettings] = {}
+    models: ModelSettings = ModelSettings()
+    ofm_endpoint: str = ""
+    """Where FIST-Mbt has it. It may also stand under [models]."""
+    policy: list[Rule] = []
+    secrets: list[str] = []
+    sandbox: bool = False
 
 
 _TABLES: dict[str, type[Struct]] = {
@@ -40,6 +52,9 @@ _TABLES: dict[str, type[Struct]] = {
     "timing": Timing,
     "jobs": JobTools,
     "robonix": RobonixSettings,
+    "executors": ExecutorSettings,
+    "models": ModelSettings,
+    "policy": Rule,
 }
 
 
@@ -61,7 +76,9 @@ def _reworded(error: str) -> str:
     if not unknown:
         return error.replace(" - at `$.", " at `") + "."
     key, table = unknown[1], unknown[2] or ""
-    hint = suggest(key, _TABLES[table].__struct_fields__)
+    hint = suggest(key, (PoolEntry if "_pool[" in error else _TABLES[table]).__struct_fields__)
+    if table and key in Config.__struct_fields__:
+        hint = "It belongs at the top of the file, before the first table."
     if table == "jobs":
         hint += ' A cap goes in quotes: [jobs."provider.tool"].'
     return f"there is no key {key!r}{f' under [{table}]' if table else ''}. {hint}"

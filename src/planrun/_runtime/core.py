@@ -1,90 +1,58 @@
-"""The runtime behind every face: it wires the parts, starts runs, and closes it all in order."""
+"""The runtime behind every face: it starts runs, and opens and closes the parts in order."""
 
 import asyncio
+import math
 import os
 import re
 import secrets
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
-from functools import partial
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from msgspec.structs import replace
+
 from planrun._control.listener import Listener
+from planrun._journal.reopening import Reopened, left_by, reopen
 from planrun._journal.run_log import RunLog
 from planrun._journal.writer import Writer
 from planrun._plan.errors import ConfigError, JournalError, Mistake, refusal
+from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Json
 from planrun._plan.reading.document import plain_copy, read_document
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
-from planrun._process.runner import Command, Processes
-from planrun._providers.builtins.provider import Builtins
-from planrun._providers.builtins.workspace import Workspace
-from planrun._providers.catalog import BUILTINS, FUNCTIONS, Catalog
-from planrun._providers.functions import Functions
-from planrun._providers.jobs import Jobs
-from planrun._providers.mcp.provider import McpServer
-from planrun._providers.mcp.servers_file import Address, read_entry, read_servers
 from planrun._providers.provider import Tool
 from planrun._runtime.boards import Board, OwnRuns, SharedJournal
-from planrun._runtime.config import read_config
 from planrun._runtime.execution import Execution, Launch
-from planrun._runtime.executor import ExecutorProvider
+from planrun._runtime.parts import Parts, Sources
+from planrun._runtime.resuming import plan_abandonment, plan_resumption
 from planrun._steps.check import CheckedPlan, check_plan
-from planrun._steps.context import Shared
-from planrun._steps.locks import Locks
 
-FilePath: TypeAlias = str | os.PathLike[str]
 PlanSource: TypeAlias = Mapping[str, Any] | str | bytes | os.PathLike[str]
 
 _RUN_ID = re.compile(r"\w[\w.:@-]{0,127}")
 
 
 class Core:
-    def __init__(
-        self,
-        *,
-        mcp: FilePath | Mapping[str, Any] | None,
-        workspace: FilePath | None,
-        config: FilePath | Mapping[str, Any] | None,
-        journal: Path | None,
-        functions: Mapping[str, Callable[..., Any]] | None = None,
-    ) -> None:
-        self.config = settings = read_config({} if config is None else config)
-        self.workspace = Workspace(workspace or os.environ.get("ROBONIX_WORKSPACE") or ".")
+    def __init__(self, sources: Sources) -> None:
+        self._journal = sources.journal if sources.is_recorded else None
         self.runs = OwnRuns()
-        self.board: Board = SharedJournal(journal) if journal else self.runs
-        self._processes = Processes(settings.timing.grace)
-        self.builtins = Builtins(self.workspace, self._processes, settings.limits)
-        self.catalog = Catalog()
-        self._add_providers({} if mcp is None else read_servers(mcp), functions)
-        jobs = Jobs(settings.timing)
-        self.shared = Shared(self.catalog, jobs, Locks(), self.workspace, settings.limits, settings.timing)
-        self._journal = journal
-        self._origin = {"workspace": str(self.workspace.root), "mcp": _file_of(mcp), "config": _file_of(config)}
+        self.board: Board = SharedJournal(self._journal) if self._journal else self.runs
+        self.parts = Parts(sources, self.board)
+        self.config, self.catalog, self.shared = self.parts.config, self.parts.catalog, self.parts.shared
         self._recording: tuple[Writer, Listener] | None = None
         self._closers = AsyncExitStack()
         self._hurry = Stop()
         self._open: bool | None = None
 
-    def _add_providers(self, servers: Mapping[str, Json], functions: Mapping[str, Callable[..., Any]] | None) -> None:
-        providers = self.catalog.providers
-        providers[BUILTINS] = ExecutorProvider(self.builtins, self.board, self.catalog.document)
-        if functions:
-            providers[FUNCTIONS] = Functions(functions)
-        for name, entry in servers.items():
-            if name in providers:
-                raise ConfigError(f"The MCP file has a server {name!r}, and planrun keeps that name. Rename it.")
-            providers[name] = self.mcp_server(name, partial(read_entry, entry, self.workspace.root))
-
-    def mcp_server(self, name: str, locate: Callable[[], Command | Address]) -> McpServer:
-        return McpServer(name, locate, self._processes, self.config.limits, self.config.timing, self.config.jobs)
-
     async def __aenter__(self) -> Self:
         if self._open is not None:
             raise RuntimeError("A Runtime can be entered only once.")
+        if sandbox := self.parts.processes.sandbox:
+            await asyncio.to_thread(sandbox.try_out)
         async with AsyncExitStack() as closers:
+            closers.callback(self.shared.office.books.close)
             if self._journal:
                 writer = await asyncio.to_thread(Writer, self._journal, asyncio.get_running_loop())
                 closers.push_async_callback(writer.aclose)
@@ -92,7 +60,8 @@ class Core:
                 await listener.start()
                 closers.push_async_callback(listener.aclose, self.config.timing.grace)
                 self._recording = writer, listener
-            closers.push_async_callback(self._processes.aclose)
+                self.shared.office.owner = listener.path.stem
+            closers.push_async_callback(self.parts.processes.aclose)
             closers.push_async_callback(self.catalog.aclose, self._hurry)
             # Runs end before their servers close, since cancelling a job takes its server.
             closers.push_async_callback(self.wind_down, "the runtime was closed")
@@ -132,31 +101,64 @@ class Core:
 
     async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> CheckedPlan:
         self._require_open()
-        limits = self.config.limits
         return await check_plan(
-            document, plain_copy(inputs or {}, "input", limits), self.catalog, self.workspace, limits
+            document, plain_copy(inputs or {}, "input", self.config.limits), self.catalog, self.shared
         )
 
-    async def start(self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None) -> Execution:
+    async def start(
+        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None = None
+    ) -> Execution:
         if run_id is not None and not _RUN_ID.fullmatch(run_id):
             raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
-        run = self.launch(await self.check(document, inputs), Launch(self.shared), run_id)
-        try:
-            await run.begun()
-        except asyncio.CancelledError:
-            # Nobody will hold this run, so it must not go on.
-            run.controls.cancel("its start was cancelled")
-            if not run.has_begun:
-                run.task.cancel()
-            raise
-        return run
+        launch = Launch(self.shared, budget=_sound(budget))
+        return await _begun(self.launch(await self.check(document, inputs), launch, run_id))
 
-    def launch(self, plan: CheckedPlan, launch: Launch, run_id: str | None = None) -> Execution:
+    async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
+        """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""
+        async with self._reopening(run_id) as reopened:
+            self.parts.origin.require_fit_for(run_id, reopened.origin)
+            plan, resumption = await plan_resumption(run_id, reopened, rerun, skip, self.catalog, self.shared)
+            budget = reopened.origin.budget if budget is None else _sound(budget)
+            run = self.launch(plan, Launch(self.shared, budget=budget, resumption=resumption), run_id, reopened)
+        return await _begun(run)
+
+    async def left_by(self, server: str) -> list[str]:
+        return await asyncio.to_thread(left_by, self._journal, server) if self._journal else []
+
+    async def abandon(self, run_id: str, launch: Launch) -> Execution:
+        """Take over a run only to cancel its jobs, and end it."""
+        async with self._reopening(run_id) as reopened:
+            plan = CheckedPlan(reopened.root, {}, Evaluator(frozenset()))
+            run = self.launch(plan, launch._replace(resumption=plan_abandonment(run_id, reopened)), run_id, reopened)
+            run.controls.cancel("the server that ran it died, and was started again")
+        return await _begun(run)
+
+    @asynccontextmanager
+    async def _reopening(self, run_id: str) -> AsyncIterator[Reopened]:
+        self._require_open()
+        if not self._recording:
+            raise JournalError("A runtime with no journal cannot resume a run.")
+        writer, listener = self._recording
+        opening = asyncio.create_task(asyncio.to_thread(reopen, writer.path, run_id, listener.path))
+        try:
+            yield await asyncio.shield(opening)
+        except BaseException:
+            await asyncio.wait([opening])
+            if not opening.exception():
+                opening.result().ownership.release()
+            raise
+
+    def launch(
+        self, plan: CheckedPlan, launch: Launch, run_id: str | None = None, reopened: Reopened | None = None
+    ) -> Execution:
         self._require_open()
         run_id = run_id or secrets.token_hex(6)
         if (namesake := self.runs.by_id.get(run_id)) and not namesake.task.done():
             raise JournalError(f"There is a run {run_id!r} already. Choose another id.")
-        log = RunLog(self._recording[0], self._recording[1].path, self._origin) if self._recording else None
+        log = None
+        if self._recording:
+            origin = replace(self.parts.origin, budget=launch.budget, server=launch.server)
+            log = RunLog(self._recording[0], self._recording[1].path, origin, reopened)
         return self.runs.add(Execution(run_id, plan, launch, log))
 
     async def list_tools(self, providers: list[str]) -> tuple[list[Tool], list[str]]:
@@ -174,8 +176,22 @@ class Core:
             raise RuntimeError("Use the Runtime inside its `async with` block.")
 
 
-def _file_of(source: FilePath | Mapping[str, Any] | None) -> str | None:
-    return None if source is None or isinstance(source, Mapping) else str(Path(source).absolute())
+async def _begun(run: Execution) -> Execution:
+    try:
+        await run.begun()
+    except asyncio.CancelledError:
+        # Nobody will hold this run, so it must not go on.
+        run.controls.cancel("its start was cancelled")
+        if not run.has_begun:
+            run.task.cancel()
+        raise
+    return run
+
+
+def _sound(budget: float | None) -> float | None:
+    if budget is not None and not 0 <= budget < math.inf:
+        raise ConfigError(f"The budget must be a number of dollars, 0 or more, not {budget}.")
+    return budget
 
 
 def _read_file(path: os.PathLike[str], most_bytes: int) -> bytes:

@@ -1,10 +1,11 @@
-"""One live run, and the host that its interpreter runs on."""
+"""One live run."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from planrun._control.listing import Listed, Op, ops_of
 from planrun._engine.controls import Controls
@@ -12,17 +13,18 @@ from planrun._engine.interpreter import Interpreter
 from planrun._journal.recorder import Recorder
 from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
-from planrun._plan.events import Event
-from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Call, Json
-from planrun._plan.results import NOT_REACHED, Failure, Result, is_failure
-from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.events import Event, node_ended
+from planrun._plan.nodes import Call
+from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure
 from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
+from planrun._runtime.host import LocalHost
+from planrun._runtime.resuming import Resumption, spent_in
 from planrun._steps.check import CheckedPlan
 from planrun._steps.context import Context, Shared
-from planrun._steps.preparing import preflight
-from planrun._steps.step import Step
+from planrun._steps.preflight import preflight
+from planrun._steps.survey import effect_of
+from planrun._tasks.account import Purse
 
 RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
 
@@ -42,27 +44,9 @@ class Launch(NamedTuple):
     ops: Callable[[RunView], list[Op]] = ops_of
     preflight: bool = False
     """For a plan that has not been through the check: look up every call before the first is sent."""
-
-
-class _LocalHost:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop) -> Result:
-        return await Step(self._context, call, op_id, scope).run(stop)
-
-    async def evaluate(self, template: Json, scope: Scope) -> Json:
-        return self._context.evaluator.evaluate(template, scope)
-
-    def emit(self, event: Event) -> None:
-        self._context.recorder.emit(event)
-
-    async def catch_up(self, stop: Stop) -> None:
-        with Interrupt(stop):
-            await self._context.recorder.committed()
-
-    def lock(self, name: str) -> asyncio.Lock:
-        return self._context.shared.locks[name]
+    budget: float | None = None
+    server: str | None = None
+    resumption: Resumption | None = None
 
 
 class Execution:
@@ -73,10 +57,13 @@ class Execution:
         self.plan = plan
         self.label = launch.label
         self._launch = launch
-        self._recorder = Recorder(run_id, log)
+        self.earlier = launch.resumption.earlier if launch.resumption else ()
+        self._recorder = Recorder(run_id, log, self.earlier)
         self.controls = Controls(self._recorder.emit)
         self._recorder.on_error = lambda error: self.controls.cancel(str(error))
-        self._recorder.emit(Event("plan_started", message=plan.root.description or None))
+        self._recorder.emit(
+            Event("plan_started", action=launch.resumption and "resume", message=plan.root.description or None)
+        )
         self._view: RunView | None = None
         self._viewed = 0
         self._refusal: JournalError | None = None
@@ -94,6 +81,9 @@ class Execution:
         await self._settled.wait()
         if self._refusal:
             raise self._refusal
+
+    async def recorded(self) -> None:
+        await self._recorder.committed()
 
     def events(self) -> AsyncIterator[Event]:
         return self._recorder.follow()
@@ -147,8 +137,29 @@ class Execution:
             bad := await preflight(plan.root, shared, self._recorder.emit, self.controls.stop)
         ):
             return bad
-        host = _LocalHost(Context(shared, self._recorder, plan.evaluator, self.controls))
-        return await Interpreter(host, self.controls, shared.limits).run(plan.root, plan.inputs)
+        resumption = self._launch.resumption
+        purse = Purse(self._launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
+        context = Context(shared, self._recorder, plan.evaluator, self.controls, self.id, purse)
+        host = LocalHost(context, resumption.wanted if resumption else ())
+        if resumption is None:
+            return await Interpreter(host, self.controls, shared.limits).run(plan.root, plan.inputs)
+        await host.cancel_jobs(resumption.unwanted)
+        for decision in resumption.decisions:
+            self._recorder.emit(decision)
+        result = CANCELED
+        if not resumption.is_abandoned:
+            result = await Interpreter(host, self.controls, shared.limits, resumption.pasts).run(plan.root, plan.inputs)
+        await host.cancel_jobs(host.unreached.values())
+        return self._close_out(result)
+
+    def _close_out(self, result: Result) -> Result:
+        """End the nodes that a crash left open, and that this run has not come back to."""
+        for row in reversed(list(self.view().active)):
+            effects = (effect_of(each) for each in row.subtree() if isinstance(each.node, Call))
+            ended = replace(CANCELED, effect=combined_effect(effects))
+            self._recorder.emit(node_ended(row.node, row.op_id, ended, row.attempt))
+            result = result if result.ok else replace(result, effect=combined_effect((result.effect, ended.effect)))
+        return result
 
     async def _finish(self, result: Result) -> Outcome:
         recorder = self._recorder

@@ -7,6 +7,7 @@ import msgspec
 from planrun._control.listing import active_plans
 from planrun._control.requests import DEFAULT_WAIT_MS, Report, Request, reply_to
 from planrun._plan.nodes import Json
+from planrun._plan.questions import Question
 from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.stop import Interrupt, Stop
 from planrun._providers.builtins.provider import TOOLS, Builtins, object_of, text
@@ -17,7 +18,15 @@ from planrun._runtime.boards import Board
 _PLAN = {"plan_id": text("The id of a running plan.")}
 _WAIT = {"type": "integer", "minimum": 0, "description": "How long to wait for it to end; 5000 unless given."}
 _WHEN = text("on_enter: before that op runs. on_complete, the default: after it.")
+ASK = Tool(
+    BUILTINS,
+    "ask",
+    "Wait until a person approves. The step fails if they do not.",
+    object_of({"question": text("What to ask, in a way that can be answered with yes or no.", minLength=1)}),
+    read_only=True,
+)
 _OWN_TOOLS = (
+    ASK,
     Tool(BUILTINS, "cancel_plan", "Cancel a running plan.", object_of(_PLAN, {"wait_ms": _WAIT})),
     Tool(BUILTINS, "get_all_plans", "List the running plans, with their ops.", object_of({}), read_only=True),
     Tool(BUILTINS, "get_plan_status", "Give the state of each op of a running plan.", object_of(_PLAN), read_only=True),
@@ -51,6 +60,8 @@ class ExecutorProvider:
     async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
         if tool.name in TOOLS:
             return await self._builtins.call(tool, args, attempt)
+        if tool is ASK:
+            return await _ask(args["question"], attempt)
         if tool.name == "cancel_plan":
             return await self._cancel_plan(args, attempt.stop)
         if tool.name == "stop_plan_at":
@@ -89,6 +100,15 @@ class ExecutorProvider:
 
     async def aclose(self, hurry: Stop) -> None:
         await self._builtins.aclose(hurry)
+
+
+async def _ask(question: str, attempt: Attempt) -> Result:
+    answer = await attempt.ask(Question("approval", question), attempt.stop)
+    if answer is None:
+        return attempt.stop.result("none")
+    if answer.action == "approve":
+        return succeeded("approved")
+    return failed("DENIED", f"It was not approved. {answer.text}".strip(), "Resume the run to be asked again.", "none")
 
 
 def _result_of(request: Request, report: Report) -> Result:

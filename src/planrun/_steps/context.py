@@ -5,11 +5,15 @@ from typing import NamedTuple, Protocol
 from planrun._engine.controls import Controls
 from planrun._journal.recorder import Recorder
 from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._providers.builtins.workspace import Workspace
 from planrun._providers.jobs import Jobs
 from planrun._providers.provider import Provider, Tool
 from planrun._steps.locks import Locks
+from planrun._steps.policy import Policy
+from planrun._tasks.account import Purse
+from planrun._tasks.office import Office
 
 
 class Tools(Protocol):
@@ -18,6 +22,9 @@ class Tools(Protocol):
 
     def provider(self, name: str, /) -> Provider:
         """The provider of a tool that has been found."""
+
+    def cap_of(self, tool: Tool, /) -> str:
+        """What events and the policy call it."""
 
 
 class Shared(NamedTuple):
@@ -29,8 +36,11 @@ class Shared(NamedTuple):
     workspace: Workspace
     limits: Limits
     timing: Timing
+    office: Office
+    policy: Policy
+    secrets: Secrets
     call_grace: float | None = None
-    """If set, how long any cancelled call has to return, even one that only reads."""
+    """If set, how long a cancelled call that has no timeout has to return, even one that only reads."""
 
 
 class Context(NamedTuple):
@@ -40,3 +50,5 @@ class Context(NamedTuple):
     recorder: Recorder
     evaluator: Evaluator
     controls: Controls
+    run_id: str
+    purse: Purse

@@ -1,168 +1,186 @@
-"""The one path of a step: evaluate, check, lock, record, call, and perhaps try again."""
+"""The one path of a step: evaluate, check, lock, policy, record, send, and perhaps try again."""
 
 import logging
+import traceback
+from functools import partial
 
 from msgspec.structs import replace
 
 from planrun._plan.errors import Mistake
-from planrun._plan.events import Event, node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.results import (
-    NOT_REACHED,
-    Effect,
-    Result,
-    bad_expression,
-    combined_effect,
-    failed,
-    too_large,
-    with_output,
-)
+from planrun._plan.past import Past
+from planrun._plan.results import Effect, Result, bad_expression, failed, too_large
 from planrun._plan.stop import Interrupt, Stop
-from planrun._plan.wording import count, encodable, kind_of, shorten
-from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
+from planrun._plan.wording import encodable
+from planrun._providers.provider import Attempt, Unavailable
+from planrun._steps.call_work import CallWork
 from planrun._steps.context import Context
-from planrun._steps.preparing import prepare
-from planrun._steps.repeating import is_final, is_repeatable, may_retry, retry_delay
+from planrun._steps.policy import ALLOWED
+from planrun._steps.polling import send_until
+from planrun._steps.repeating import may_retry, retry_delay
+from planrun._steps.task_work import TaskWork
+from planrun._steps.voice import Voice
+from planrun._steps.work import Ready, Work
 
 _log = logging.getLogger("planrun")
+_NO_PAST = Past()
 
 
 class Step:
     """One instance of a `do` node."""
 
-    def __init__(self, context: Context, call: Call, op_id: str, scope: Scope) -> None:
-        self._shared, self._recorder, self._evaluator, self._controls = context
+    _sent_args: dict[str, Json]
+    """With the secrets filled in. Everything else sees their markers."""
+
+    def __init__(self, context: Context, call: Call, op_id: str, scope: Scope, past: Past | None = None) -> None:
+        self._context = context
+        self._shared = context.shared
         self._call = call
         self._op_id = op_id
         self._scope = scope
-        self._attempt = 1
+        self._past = past or _NO_PAST
+        self._work: Work = TaskWork(context, call, op_id) if call.is_task else CallWork(context.shared, call)
+        self._voice = Voice(context, call, op_id)
         self._repeatable = call.idempotent
-        self._progress = Progress()
+        self._ruling = ALLOWED
 
     async def run(self, stop: Stop) -> Result:
-        call = self._call
+        call, past, voice = self._call, self._past, self._voice
         try:
-            args = self._evaluator.evaluate(call.args, self._scope) if call.computed else call.args
+            args = call.args if past.args is None else past.args
+            if call.computed and past.args is None:
+                args = self._context.evaluator.evaluate(call.args, self._scope)
         except Mistake as mistake:
-            return self._ended(bad_expression(mistake))
-        result = latest = self._ended(await self._try(args, stop))
-        while self._attempt <= call.retry and may_retry(latest, self._repeatable) and not stop.cause:
-            await stop.sleep(retry_delay(self._shared.timing.retry_delay, self._attempt))
-            if stop.cause:
-                break
-            self._attempt += 1
-            latest = await self._try(args, stop)
-            # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
-            earlier_stands = not latest.ok and (result.effect == "unknown" or latest.effect == "none")
-            result = self._ended(replace(latest, effect=result.effect) if earlier_stands else latest)
-        return result
+            return self._ended(bad_expression(mistake), past.effect)
+        try:
+            if past.job is None:
+                latest = await self._try(args, stop)
+                result = self._ended(latest, past.effect)
+            else:
+                result = latest = self._ended(await self._pick_up(args, past.job, stop), "none")
+            while voice.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
+                await stop.sleep(retry_delay(self._shared.timing.retry_delay, voice.attempt))
+                if stop.cause:
+                    break
+                voice.attempt += 1
+                latest = await self._try(args, stop)
+                result = self._ended(latest, result.effect)
+            return result
+        finally:
+            await self._work.aclose()
 
-    def _ended(self, result: Result) -> Result:
-        self._recorder.emit(node_ended(self._call, self._op_id, result, self._attempt))
-        return result
+    def _ended(self, result: Result, earlier: Effect) -> Result:
+        # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
+        if earlier != "none" and not result.ok and (earlier == "unknown" or result.effect == "none"):
+            result = replace(result, effect=earlier)
+        ruling, self._ruling = self._ruling, ALLOWED
+        return self._voice.ended(self._work.account_for(result), None if ruling.action == "allow" else ruling.rule)
+
+    async def _prepare(self, args: Json, stop: Stop) -> Ready | Result:
+        call, secrets = self._call, self._shared.secrets
+        try:
+            ready = await self._work.prepare(secrets.reveal(args, call.args) if call.computed else args, stop)
+        except Mistake as mistake:
+            return bad_expression(mistake)
+        if isinstance(ready, Result):
+            return ready
+        self._sent_args, self._repeatable = ready.args, ready.repeatable
+        return ready._replace(args=secrets.conceal(ready.args, call.args)) if call.computed else ready
 
     async def _try(self, args: Json, stop: Stop) -> Result:
-        prepared = await prepare(self._shared, self._call, args, stop)
-        if isinstance(prepared, Result):
-            return prepared
-        tool, args = prepared
-        self._repeatable = is_repeatable(self._call, tool)
-        if tool.read_only or not isinstance(path := args.get("path"), str):
-            return await self._record_and_send(tool, args, stop)
-        # Two calls that each read a file and write it back would lose one of the edits.
-        writers = self._shared.locks[tool.provider, self._shared.workspace.locate(path)]
-        if not await stop.acquire(writers):
+        ready = await self._prepare(args, stop)
+        if isinstance(ready, Result):
+            return ready
+        # While a person thinks, the step holds no lock. Afterwards the policy is asked again: night may have fallen.
+        is_approved = False
+        while not (result := await self._in_turn(ready, is_approved, stop)):
+            answer = await self._voice.ask_leave(ready, self._ruling, stop)
+            if answer is None:
+                return stop.result("none")
+            if answer.action != "approve":
+                message = f"{ready.cap} was not approved. {answer.text}".strip()
+                return failed("DENIED", message, "Resume the run to be asked again.", "none")
+            is_approved = True
+        return result
+
+    async def _in_turn(self, ready: Ready, is_approved: bool, stop: Stop) -> Result | None:
+        """None if it has to be approved first."""
+        controls, recorder = self._context.controls, self._context.recorder
+        writers = self._shared.locks[ready.writes] if ready.writes else None
+        if writers and not await stop.acquire(writers):
             return stop.result("none")
         try:
-            return await self._record_and_send(tool, args, stop)
+            if not controls.is_idle:
+                # A pause may have come while this step waited for a lock, or to try again.
+                await controls.hold(self._call, self._op_id, stop, self._voice.attempt)
+            if refusal := stop.cause or self._denial(ready):
+                return refusal
+            if self._ruling.action == "ask" and not is_approved:
+                return None
+            self._voice.started(ready, self._ruling)
+            if recorder.is_behind:
+                with Interrupt(stop):
+                    await recorder.committed()
+            if stop.cause:
+                return stop.cause
+            if recorder.error and not ready.repeatable:
+                # Only clean-up gets this far. Off the record, it could be sent again by whoever takes the run up.
+                return failed("DISPATCH_FAILED", str(recorder.error), "It was not sent. Do it by hand.", "none")
+            return await (self._send(ready, stop) if self._call.timeout is None else self._send_in_time(ready, stop))
         finally:
-            writers.release()
+            if writers:
+                writers.release()
 
-    async def _record_and_send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
-        call, recorder = self._call, self._recorder
-        if not self._controls.is_idle:
-            # A pause may have come while this step waited for a lock, or to try again.
-            await self._controls.hold(call, self._op_id, stop, self._attempt)
-        if stop.cause:
-            return stop.cause
-        started = node_state(call, self._op_id, "running", self._attempt)
-        started.cap, started.args, started.repeatable = tool.cap, args, self._repeatable
-        recorder.emit(started)
-        self._progress = Progress()
-        if recorder.is_behind:
-            with Interrupt(stop):
-                await recorder.committed()
-        if stop.cause:
-            return stop.cause
-        if recorder.error and not self._repeatable:
-            # Only clean-up gets this far. Off the record, it could be sent a second time by whoever takes the run up.
-            return failed("DISPATCH_FAILED", str(recorder.error), "It was not sent. Do it by hand.", "none")
-        if call.timeout is None:
-            return await self._send(tool, args, stop)
+    def _denial(self, ready: Ready) -> Result | None:
+        if self._shared.policy.rules:
+            self._ruling = self._shared.policy.decide(ready)
+        return self._ruling.denial(ready.cap) if self._ruling.action == "deny" else None
+
+    async def _pick_up(self, args: Json, job: str, stop: Stop) -> Result:
+        """Follow a job that was started before. Even after a stop, since that has to cancel it."""
+        with stop.shielded() as shielded:
+            ready = await self._prepare(args, shielded)
+        if isinstance(ready, Result):
+            return replace(ready, effect="unknown")
+        self._voice.started(ready, ALLOWED, job)
+        with Stop(stop) as own, own.after(self._call.timeout, self._op_id):
+            result = await self._send(ready, own, job)
+        if self._call.until is not None and result.ok:
+            # It is safe to repeat, and its answer may not be the one that is waited for.
+            return await self._try(args, stop)
+        return replace(result, effect="unknown") if result.effect == "none" else result
+
+    async def _send_in_time(self, ready: Ready, stop: Stop) -> Result:
+        call = self._call
+        assert call.timeout is not None
         with Stop(stop) as own, own.after(call.timeout, self._op_id):
-            return await (self._send if call.until is None else self._send_until)(tool, args, own)
+            if call.until is None:
+                return await self._send(ready, own)
+            send = partial(self._send_again, ready, self._ruling.action == "ask", own)
+            return await send_until(call, send, ready.read_only, self._context.evaluator, self._scope, own)
 
-    async def _send_until(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
-        last, answers = NOT_REACHED, 0
-        effect: Effect = "none"
-        while not stop.cause:
-            result = await self._send(tool, args, stop)
-            if stop.cause and not result.ok:
-                effect = combined_effect((last.effect, result.effect))
-                break
-            try:
-                if is_final(result) or self._holds(result):
-                    return result
-            except Mistake as mistake:
-                # A call that failed has no data to read. Its failure is the one to report.
-                return with_output(bad_expression(mistake, result.effect), result) if result.ok else result
-            last, answers = result, answers + 1
-            effect = "stopped" if tool.read_only else last.effect
-            await stop.sleep(self._call.every)
-        ended = with_output(stop.result(effect), last)
-        if not (ended.failure and answers):
-            return ended
-        said = shorten(last.failure.message if last.failure else last.text, 300)
-        message = f"{ended.failure.message} until was still false after {count(answers, 'call')}; the last gave: {said}"
-        return replace(ended, failure=replace(ended.failure, message=message))
+    async def _send_again(self, ready: Ready, is_approved: bool, stop: Stop) -> Result:
+        """The policy sees each call of an `until`. One approval covers them all, and none is asked for midway."""
+        denial = self._denial(ready)
+        if self._ruling.action == "ask" and not is_approved:
+            denial = self._ruling.denial(ready.cap)
+        return denial or self._shared.secrets.redact_result(await self._send(ready, stop))
 
-    def _holds(self, result: Result) -> bool:
-        value = self._evaluator.evaluate(self._call.until, Scope(self._scope, {"result": result}))
-        if isinstance(value, bool):
-            return value
-        raise Mistake(f"until gave {kind_of(value)}, not a boolean.", "Correct the expression.")
-
-    async def _send(self, tool: Tool, args: dict[str, Json], stop: Stop) -> Result:
-        shared = self._shared
-        provider = shared.tools.provider(tool.provider)
-        attempt = Attempt(stop, shared.call_grace or (0 if tool.read_only else shared.timing.grace), self._report)
+    async def _send(self, ready: Ready, stop: Stop, job: str | None = None) -> Result:
+        shared, voice = self._shared, self._voice
+        grace = 0 if ready.read_only else shared.timing.grace
+        if shared.call_grace and self._call.timeout is None:
+            grace = shared.call_grace
         try:
-            result = await (
-                shared.jobs.run(provider, tool, args, attempt) if tool.job else provider.call(tool, args, attempt)
-            )
+            result = await self._work.send(self._sent_args, Attempt(stop, grace, voice.report, False, voice.ask, job))
         except Unavailable as unavailable:
             return unavailable.result
         except Exception as error:  # noqa: BLE001
             # Our own fault must not tear down the other steps, which have to be stopped in good order.
-            _log.debug("%s failed inside planrun", self._op_id, exc_info=True)
+            _log.debug("%s failed inside planrun: %s", self._op_id, shared.secrets.redact(traceback.format_exc()))
             return failed("UNKNOWN", encodable(f"planrun itself failed: {error!r}"), "Please report this.", "unknown")
-        if result.effect == "unknown" and tool.read_only and not tool.job:
-            return replace(result, effect="stopped")
         limit = shared.limits.result_bytes
         if len(result.text) > limit // 4 and len(result.text.encode()) > limit:
             return too_large(limit, result.effect)
         return result
-
-    def _report(self, progress: Progress) -> None:
-        before, self._progress = self._progress, progress
-        call = self._call
-        if progress.paused != before.paused:
-            self._recorder.emit(
-                node_state(call, self._op_id, "paused" if progress.paused else "running", self._attempt)
-            )
-        news = progress._replace(paused=False)
-        if news not in (before._replace(paused=False), Progress()):
-            event = Event("progress", op_id=self._op_id, node=call.index, failure=progress.failure)
-            event.fraction, event.message, event.job = progress.fraction, progress.message, progress.job
-            self._recorder.emit(event)

@@ -16,6 +16,9 @@ class Display(Protocol):
 
     def update(self, events: Sequence[Event]) -> None: ...
 
+    def stand_back(self, is_asked: bool) -> None:
+        """While a person is asked something, nothing may be drawn over the question."""
+
     def finish(self, state: str) -> None: ...
 
 

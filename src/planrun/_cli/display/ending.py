@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from planrun._cli.display.questions import how_to_answer, question_text
 from planrun._cli.display.text import arguments, as_json, duration, harmless, in_words, one_line, tally, title
-from planrun._plan.nodes import Call
+from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
 from planrun._plan.view import Row, RunView
 from planrun._plan.wording import count, listing, shorten
@@ -46,9 +47,9 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield _wrapped("Why: the process that ran it is gone, or could not write to the journal.", width), ""
     if state == "paused":
         yield f"Next: planrun continue {run}", "cyan"
-    if state in ("canceled", "interrupted"):
-        advice = "Next: check what its steps left behind. Running the plan again starts it from the top."
-        yield _wrapped(advice, width), "cyan"
+    for question in view.questions()[:_MOST_IN_DOUBT] if state in ("running", "paused") else ():
+        yield f"\n{question_text(question)}", "yellow"
+        yield how_to_answer(question), "cyan"
     rows = _worth_a_word(view, state)
     groups = _grouped(rows)
     shown = max(_MOST_STEPS, min(sum(map(_is_in_doubt, rows)), _MOST_IN_DOUBT))
@@ -58,10 +59,12 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
     if more := sum(map(len, groups[shown:])):
         yield f"\n… and {more:,} more. See them all with: planrun show {run} --json", "dim"
     if state == "succeeded" and view.end and view.end.result:
-        yield from _output_of(view.end.result, run)
+        yield from _output_of(view.end.result, run, view)
     elif rows:
         step = shlex.quote(one_line(rows[0].op_id))
         yield f"\nA step's arguments and output: planrun show {run} {step}", "dim"
+    if state in ("canceled", "interrupted", "failed"):
+        yield f"To go on, without repeating what was done: planrun resume {run}", "cyan"
 
 
 def _wrapped(text: str, width: int | None, indent: int = 0) -> str:
@@ -88,7 +91,7 @@ def _grouped(rows: list[Row]) -> list[list[Row]]:
 
 def _worth_a_word(view: RunView, state: str) -> list[Row]:
     """The steps that are in doubt, then the causes of the failure, then the steps that were cut short."""
-    steps = [row for row in view.active if row.args is not None] if state == "interrupted" else []
+    steps = [row for row in view.active if row.is_in_flight] if state == "interrupted" else []
     causes, cut_short = [], []
     for row in view.troubled:
         assert row.result is not None
@@ -132,9 +135,20 @@ def _first_lines(text: str) -> list[str]:
     return [shorten(line, 2000) for line in lines[:_MOST_LINES]] + ["…"] * (len(lines) > _MOST_LINES)
 
 
-def _output_of(result: Result, run: str) -> Iterator[Line]:
+def _receipt(task: dict[str, Json]) -> str:
+    model = f" with {task['model']}" if task["model"] else ""
+    verdict = "The check passed." if task["verified"] else "Not verified: it has no check."
+    took = f"{task['tokens_in']:,} tokens in, {task['tokens_out']:,} out, ${task['cost']:.4f}"
+    files = listing(task["changed_files"]) or "nothing"
+    return harmless(f"Done by {task['executor']}{model}: {took}. {verdict}\nChanged: {files}")
+
+
+def _output_of(result: Result, run: str, view: RunView) -> Iterator[Line]:
     is_command = isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"}
-    use_text = result.data is None or is_command
+    tasks = (row.result for row in view.recent if isinstance(row.node, Call) and row.node.is_task)
+    if is_task := any(task and task.data == result.data for task in tasks):
+        yield _receipt(result.data), ""
+    use_text = result.data is None or is_command or is_task
     whole = result.text if use_text else result.data if isinstance(result.data, str) else as_json(result.data, indent=2)
     if not whole.strip() and result.items:
         yield f"\nEach step's output: planrun show {run} OP", "dim"
@@ -147,6 +161,9 @@ def _output_of(result: Result, run: str) -> Iterator[Line]:
 
 def details_of(row: Row) -> Iterator[Line]:
     """Everything about one node, uncut."""
+    if row.question:
+        yield f"{question_text(row.question)}\n{how_to_answer(row.question)}", ""
+        return
     if row.result and row.result.ok:
         yield f"{one_line(row.op_id)}: {title(row)} succeeded", "bold"
     elif row.result:

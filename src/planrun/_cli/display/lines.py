@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from planrun._cli.display.ending import ending_of
+from planrun._cli.display.questions import how_to_answer, question_text
 from planrun._cli.display.text import arguments, as_json, duration, one_line, say, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
@@ -15,6 +16,9 @@ class JsonLines:
     def update(self, events: Sequence[Event]) -> None:
         if events:
             say("\n".join(as_json(event.to_dict()) for event in events))
+
+    def stand_back(self, is_asked: bool) -> None:
+        """It never redraws."""
 
     def finish(self, state: str) -> None:
         """The events have said it all."""
@@ -34,17 +38,22 @@ class PlainLines:
         if lines:
             say("\n".join(lines))
 
+    def stand_back(self, is_asked: bool) -> None:
+        """It never redraws."""
+
     def finish(self, state: str) -> None:
         say("\n" + "\n".join(line for line, _ in ending_of(self._view, state)))
 
     def _describe(self, event: Event, row: Row | None) -> str:
         if event.event == "plan_started":
-            return f"{'started':9}  run {event.run}  {one_line(event.message or '')}"
+            return f"{'resumed' if event.action else 'started':9}  run {event.run}  {one_line(event.message or '')}"
         if event.event == "control":
             detail = event.message or " ".join(filter(None, (event.when, event.op_id)))
             return f"{event.action:9}  {one_line(detail)}"
         if row is None or (event.state == "running" and not isinstance(row.node, Call)):
             return ""
+        if event.waits_for:
+            return f"{'paused':9}  {question_text(event)}\n{how_to_answer(event)}"
         parts = [f"{event.state or 'progress':9}", one_line(row.op_id), title(row), *_details(event, row)]
         return "  ".join(filter(None, parts))
 

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from typing import TextIO
 
 import msgspec
@@ -76,7 +78,7 @@ def tally(states: Counter[State], waiting: str = "pending") -> str:
 
 def title(row: Row) -> str:
     node = row.node
-    return one_line(f"{node.provider}.{node.tool}" if isinstance(node, Call) else node.op)
+    return one_line(node.title if isinstance(node, Call) else node.op)
 
 
 def arguments(row: Row) -> str:
@@ -86,3 +88,13 @@ def arguments(row: Row) -> str:
         f"{name}={one_line(value if isinstance(value, str) else as_json(value), 40)}" for name, value in args.items()
     )
     return one_line(" ".join(shown), 120)
+
+
+def typed(word: str) -> str:
+    """As one word of a command that is there to be copied."""
+    return shlex.quote(harmless(word).replace("\n", "\\n"))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

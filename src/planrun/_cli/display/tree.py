@@ -42,11 +42,19 @@ class Tree:
         self._view = view
         self._console = Console(highlight=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True) if live else None
+        self._stands_back = False
+
+    def stand_back(self, is_asked: bool) -> None:
+        self._stands_back = is_asked
+        if is_asked and self._live:
+            with suppress(OSError):
+                self._live.stop()
+                self._live = Live(console=self._console, auto_refresh=False, transient=True)
 
     def update(self, events: Sequence[Event]) -> None:
         for event in events:
             self._view.apply(event)
-        if self._live and not self._view.end:
+        if self._live and not (self._view.end or self._stands_back):
             self._measure()
             now = time.time()
             lines = [*self._tree(max(self._console.height - 3, 3), now, "live"), self._status(now)]
@@ -80,6 +88,8 @@ class Tree:
         if view.cancel_reason:
             again = "; Ctrl-C again skips the wait" if view.cancel_reason.startswith("Ctrl-C") else ""
             status.append(f"Stopping{again}.  ", "bold yellow")
+        elif view.questions():
+            status.append(f"Waiting for an answer. See: planrun show {view.run_id}  ", "bold yellow")
         elif view.paused:
             status.append(f"Paused. Go on with: planrun continue {view.run_id}  ", "bold yellow")
         status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")

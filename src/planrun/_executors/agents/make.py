@@ -27,8 +27,6 @@ _DIALECTS: dict[str, type[Dialect]] = {
     "claude": Claude,
     "gemini": Gemini,
 }
-KNOWN_PROGRAMS: tuple[str, ...] = tuple(_DIALECTS)
-"""The kinds whose program has the same name, and which need no config."""
 
 
 def make_agent(name: str, settings: ExecutorSettings, processes: Processes, limits: Limits, workspace: Path) -> Agent:

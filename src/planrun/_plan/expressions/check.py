@@ -10,6 +10,7 @@ from planrun._plan.expressions.templates import SECRET, markers
 from planrun._plan.nodes import CEL, AnyOperator, Call, ForEach, Json, Node, Parallel, Race, walk
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.results import RECORD_FIELDS
+from planrun._plan.secrets import Secrets
 from planrun._plan.wording import closest, kind_of, shorten, suggest
 
 _InView: TypeAlias = ChainMap[str, bool]
@@ -44,13 +45,16 @@ def names_in(root: Node) -> frozenset[str]:
     return frozenset(names)
 
 
-def check_expressions(root: Node, evaluator: Evaluator, inputs: Mapping[str, Json], problems: Problems) -> None:
-    _Checker(evaluator, inputs, problems).visit(root, ChainMap({"input": False}))
+def check_expressions(
+    root: Node, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems
+) -> None:
+    _Checker(evaluator, inputs, secrets, problems).visit(root, ChainMap({"input": False}))
 
 
 class _Checker:
-    def __init__(self, evaluator: Evaluator, inputs: Mapping[str, Json], problems: Problems) -> None:
+    def __init__(self, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems) -> None:
         self._evaluator = evaluator
+        self._secrets = secrets
         self._inputs = inputs
         self._problems = problems
         self._suggestions = 0
@@ -65,7 +69,8 @@ class _Checker:
             self._visit_children(node, names)
         else:
             if node.computed:
-                self._check(node, "args", node.args, names)
+                for key, template in node.args.items() if node.is_task else [("args", node.args)]:
+                    self._check(node, key, template, names)
             if node.until is not None:
                 self._check(node, "until", node.until, names.new_child({"result": True}))
         if node.bind:
@@ -102,14 +107,16 @@ class _Checker:
 
     def _check(self, node: Node, key: str, template: Json, names: _InView) -> None:
         for path, marker in markers(template):
-            for mistake in self._mistakes(marker, names, None if path else _WANTED.get(key)):
+            if SECRET in marker:
+                misplaced = Mistake("$env can stand only for a value inside args.", "Give it to one argument.")
+                wrong = self._secrets.mistake(marker[SECRET]) if key == "args" and path else misplaced
+                mistakes = [wrong] if wrong else []
+            else:
+                mistakes = self._mistakes(marker, names, None if path else _WANTED.get(key))
+            for mistake in mistakes:
                 self._problems.add(node.index, dotted(key, path), mistake.message, mistake.hint)
 
     def _mistakes(self, marker: dict[str, Json], names: _InView, wanted: tuple[str, str] | None) -> list[Mistake]:
-        if SECRET in marker:
-            return [
-                Mistake("This release cannot fill in secrets.", "Hand it to the server through the MCP file's env.")
-            ]
         source = marker[CEL]
         if not isinstance(source, str):
             return [Mistake(f"$cel takes an expression as text, not {kind_of(source)}.", "Put it in quotes.")]

@@ -1,6 +1,7 @@
 """Compiles a plan's expressions once, and evaluates them to plain JSON values."""
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -67,9 +68,10 @@ def _hint(message: str) -> str:
 
 
 class Evaluator:
-    def __init__(self, names: frozenset[str]) -> None:
-        """`names` is every name in the plan. Which are in view where is the check's business."""
+    def __init__(self, names: frozenset[str], types: tuple[tuple[str, str], ...] = ()) -> None:
+        """`names` is every name in the plan, and `types` has CEL's types for any whose type is known."""
         self._names = names
+        self._types = types
         self._aliases = {name: f"{name}_as_planned" for name in names & _TYPE_NAMES}
         self._declared = names.difference(self._aliases).union(self._aliases.values())
         self._programs: dict[str, Program] = {}
@@ -80,7 +82,7 @@ class Evaluator:
         from planrun._plan.expressions.library import environment  # A plan without expressions never loads CEL.
 
         try:
-            compiled = environment(self._declared).compile(rename(source, self._aliases))
+            compiled = environment(self._declared, self._types).compile(rename(source, self._aliases))
         except RuntimeError as error:
             raise _compile_mistake(source, str(error)) from None
         paths, local_names, tested = read_references(source)
@@ -90,14 +92,16 @@ class Evaluator:
         self._programs[source] = program
         return program
 
-    def evaluate(self, template: Json, scope: Scope) -> Json:
-        """Raises Mistake if one of the template's expressions fails."""
-        return fill(template, lambda marker: self._value(marker[CEL], scope))
+    def evaluate(self, template: Json, scope: Scope, withhold: Collection[str] = ()) -> Json:
+        """Raises Mistake if one of the template's expressions fails. A secret's marker stays as it is."""
+        return fill(template, lambda marker: self._value(marker[CEL], scope, withhold) if CEL in marker else marker)
 
-    def _value(self, source: str, scope: Scope) -> Json:
+    def _value(self, source: str, scope: Scope, withhold: Collection[str]) -> Json:
         program = self.compile(source)
         variables = {
-            self._aliases.get(name, name): select(scope.get(name), parts) for name, parts in program.parts.items()
+            self._aliases.get(name, name): select(scope.get(name), parts)
+            for name, parts in program.parts.items()
+            if name not in withhold
         }
         try:
             _refuse_nul(variables)

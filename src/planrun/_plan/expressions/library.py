@@ -59,9 +59,9 @@ def _function(name: str, body: Callable[..., Json], returns: cel.Type, *choices:
 
 
 @lru_cache(maxsize=16)
-def environment(names: frozenset[str]) -> cel.Env:
+def environment(names: frozenset[str], types: tuple[tuple[str, str], ...] = ()) -> cel.Env:
     return cel.NewEnv(
-        variables=dict.fromkeys(names, _TYPE.DYN),
+        variables=dict.fromkeys(names, _TYPE.DYN) | {name: getattr(_TYPE, kind) for name, kind in types},
         extensions=[
             ext_bindings.ExtBindings(),
             ext_encoders.ExtEncoders(),

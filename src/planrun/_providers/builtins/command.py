@@ -1,6 +1,5 @@
 """The builtin `run_command`."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -15,14 +14,20 @@ from planrun._process.runner import Command, Ended, NotStarted, Processes, descr
 
 async def run_command(args: dict[str, Json], cwd: Path, processes: Processes, stop: Stop, most_bytes: int) -> Result:
     argv = args.get("argv") or [shutil.which("bash") or "/bin/sh", "-c", args["command"]]
-    env = os.environ | {"PWD": str(cwd)} | args.get("env", {})
+    command = Command(argv, cwd, processes.environment(cwd) | args.get("env", {}), confined_to=cwd)
+    return await result_of(command, args.get("command") or argv[0], processes, stop, most_bytes)
+
+
+async def result_of(
+    command: Command, shown: str, processes: Processes, stop: Stop, most_bytes: int, stdin: bytes = b""
+) -> Result:
     try:
-        ended = await processes.run(Command(argv, cwd, env), stop, most_bytes)
+        ended = await processes.run(command, stop, most_bytes, stdin=stdin)
     except NotStarted as not_started:
         return not_started.result
     if ended.how == "overflowed":
         return too_large(most_bytes, "stopped" if ended.gone else "unknown")
-    verdict = _verdict(ended, shorten(args.get("command") or argv[0], 60), stop)
+    verdict = _verdict(ended, shorten(shown, 60), stop)
     return replace(verdict, text=ended.stdout, data={"exit_code": ended.code, "stderr": ended.stderr})
 
 

@@ -13,6 +13,7 @@ from planrun._plan.results import Result, failed, succeeded, too_large
 from planrun._plan.wording import encodable, shorten
 from planrun._providers.builtins.workspace import OutsideWorkspace, Workspace
 
+WRITERS = ("write_file", "patch_file")
 _HINTS = {
     errno.ENOENT: "Check the path. A relative one starts at the workspace.",
     errno.EISDIR: "Give the path of a file.",
@@ -36,13 +37,11 @@ class Files:
         operation: Callable[[Path, dict[str, Json]], str] = getattr(self, f"_{name}")
         path = args.get("path", ".")
         try:
-            return succeeded(operation(self._workspace.resolve(path), args))
+            return succeeded(operation(self._workspace.resolve(path, writing=name in WRITERS), args))
         except _Refused as refused:
             return refused.result
         except OutsideWorkspace as outside:
-            return failed(
-                "DENIED", encodable(str(outside)), "Use a path inside it, or choose another --workspace.", "none"
-            )
+            return failed("DENIED", encodable(str(outside)), outside.hint, "none")
         except UnicodeDecodeError as error:
             message = f"{path!r} is not UTF-8 text (byte {error.start:,})."
             return failed("TOOL_ERROR", message, "Convert it first, say with iconv in run_command.", "finished")

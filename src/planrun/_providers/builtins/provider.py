@@ -12,8 +12,8 @@ from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._process.runner import Processes
 from planrun._providers.builtins.command import run_command
-from planrun._providers.builtins.files import Files
-from planrun._providers.builtins.workspace import Workspace
+from planrun._providers.builtins.files import WRITERS, Files
+from planrun._providers.builtins.workspace import Guarded, Workspace
 from planrun._providers.catalog import BUILTINS
 from planrun._providers.provider import Attempt, Tool
 from planrun._providers.threads import Threads
@@ -106,10 +106,12 @@ def builtin_faults(call: Call, workspace: Workspace) -> Iterator[Fault]:
         if isinstance(path := args.get("path"), str) and workspace.plainly_outside(path):
             message = f"path traversal denied: {path!r} is outside the workspace."
             yield Fault(("path",), message, f"Use a path inside {workspace.root}, or choose another --workspace.")
+        elif isinstance(path, str) and workspace.is_guarded(workspace.locate(path), writing=call.tool in WRITERS):
+            yield Fault(("path",), f"{path!r} governs this plan, so the plan cannot touch it.", Guarded.hint)
     elif is_marker(args) or is_marker(args.get("command")):
         hint = 'Use argv, or pass the value in env and write "$NAME" in command.'
         path = () if is_marker(args) else ("command",)
-        yield Fault(path, "$cel is refused in command: the shell would run a result as code.", hint)
+        yield Fault(path, "$cel and $env are refused in command: the shell would run the value as code.", hint)
     elif ("command" in args) == ("argv" in args):
         hint = "Give command for a shell line, or argv for a program and its arguments."
         yield Fault((), "run_command takes either command or argv.", hint)

@@ -2,17 +2,27 @@
 
 import errno
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from planrun._plan.errors import ConfigError
 
 
 class OutsideWorkspace(Exception):
-    pass
+    hint = "Use a path inside it, or choose another --workspace."
+
+
+class Guarded(OutsideWorkspace):
+    hint = "The config, the MCP file and the journal are for a person to change."
 
 
 class Workspace:
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, root: str | os.PathLike[str], read_only: Iterable[Path] = (), hidden: Iterable[Path] = ()
+    ) -> None:
+        """The files that govern a plan are `read_only` or `hidden` to it, wherever they are."""
+        self._read_only = [Path(os.path.realpath(path)) for path in read_only]
+        self._hidden = list(hidden)
         self.root = Path(os.path.realpath(root))
         if not self.root.is_dir():
             raise ConfigError(f"The workspace {os.fspath(root)} is not a directory.")
@@ -21,8 +31,16 @@ class Workspace:
         """Where the path leads after symlinks, dangling ones too, inside the workspace or not."""
         return self.root / path if "\0" in path else Path(os.path.realpath(self.root / path))
 
-    def resolve(self, path: str) -> Path:
+    def is_guarded(self, target: Path, *, writing: bool) -> bool:
+        # Folded, since some file systems take PLANRUN.TOML for the same file.
+        name = f"{target}/".casefold()
+        guarded = [*self._hidden, *self._read_only] if writing else self._hidden
+        return any(name.startswith(f"{path}/".casefold()) for path in guarded)
+
+    def resolve(self, path: str, *, writing: bool = False) -> Path:
         target = self.locate(path)
+        if self.is_guarded(target, writing=writing):
+            raise Guarded(f"{path!r} governs this plan, so the plan cannot {'change' if writing else 'read'} it.")
         if not target.is_relative_to(self.root):
             raise OutsideWorkspace(f"path traversal denied: {path!r} leads outside the workspace {self.root}.")
         # At a loop of symlinks realpath gives up in silence, and leaves the rest of the path unresolved.

@@ -5,9 +5,9 @@ An entry is read only when a plan needs its server, so a faulty one does not get
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import msgspec
@@ -31,6 +31,9 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 _Scalar = str | int | float | bool
+
+Environment: TypeAlias = Callable[[Path], dict[str, str]]
+"""What a program that starts in that directory inherits."""
 
 
 class Address(NamedTuple):
@@ -78,7 +81,7 @@ def read_servers(source: str | os.PathLike[str] | Mapping[str, Json]) -> dict[st
     }
 
 
-def read_entry(raw: Json, workspace: Path) -> Command | Address:
+def read_entry(raw: Json, workspace: Path, environment: Environment) -> Command | Address:
     """How to reach one server. Raises Mistake. No message shows a variable's value, which may be a secret."""
     try:
         entry = msgspec.convert(raw, _Entry)
@@ -91,19 +94,21 @@ def read_entry(raw: Json, workspace: Path) -> Command | Address:
     variables = _Variables(workspace)
     url = entry.url or entry.server_url or entry.http_url
     if entry.command and transport in (None, "stdio"):
-        return _command(entry, entry.command, variables, workspace)
+        return _command(entry, entry.command, variables, workspace, environment)
     if url and transport != "stdio":
         return _address(entry, url, transport, variables)
     raise Mistake("its entry says neither how to start it nor where it is.", 'Give it a "command" or a "url".')
 
 
-def _command(entry: _Entry, program: str, variables: "_Variables", workspace: Path) -> Command:
+def _command(
+    entry: _Entry, program: str, variables: "_Variables", workspace: Path, environment: Environment
+) -> Command:
     argv = [os.path.expanduser(variables.expand(program)), *map(variables.expand, entry.args or ())]  # noqa: PTH111
     env = {name: variables.expand(value) for name, value in (entry.env or {}).items() if value is not None}
     cwd = workspace / variables.expand(entry.cwd or "")
     env_file = workspace / variables.expand(entry.env_file) if entry.env_file else None
     variables.require_all()
-    return Command(argv, cwd, os.environ | {"PWD": str(cwd)} | (_read_env_file(env_file) if env_file else {}) | env)
+    return Command(argv, cwd, environment(cwd) | (_read_env_file(env_file) if env_file else {}) | env)
 
 
 def _read_env_file(path: Path) -> dict[str, str]:

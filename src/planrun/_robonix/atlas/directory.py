@@ -46,6 +46,10 @@ class AtlasDirectory:
     def provider(self, name: str) -> Provider:
         return Visit(self._providers[name])
 
+    def cap_of(self, tool: Tool) -> str:
+        """A contract id ends in its tool's name."""
+        return f"{tool.provider}.{tool.name.rpartition('/')[2]}"
+
     async def document(self, provider: str) -> str:
         if (entry := await self._entry(provider)) is None:
             raise not_found(f"Atlas has no provider {provider!r}.", "")

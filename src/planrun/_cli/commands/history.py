@@ -1,0 +1,51 @@
+"""The commands on the journal."""
+
+from typing import Any
+
+import click
+
+from planrun._cli.options import read_seconds, shared_options
+
+
+@click.command()
+@click.option("--all", "-a", "past", is_flag=True, help="Past runs too.")
+@click.option("--limit", "-n", type=click.IntRange(min=1), default=100, show_default=True, help="How many past runs.")
+@shared_options()
+def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
+    """List the active runs."""
+    from planrun._cli.history import list_runs
+
+    list_runs(limit if past else None, as_json)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.argument("op_id", metavar="[OP]", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on showing the run until it ends. Ctrl-C leaves it going.")
+@shared_options()
+def show(run_id: str, op_id: str | None, follow: bool, as_json: bool, **_: Any) -> None:
+    """Show a run, or all about one of its nodes."""
+    from planrun._cli.history import show_node, show_run
+
+    if op_id is None:
+        show_run(run_id, as_json, follow)
+    elif follow:
+        raise click.UsageError("--follow shows a whole run. Leave out OP.")
+    else:
+        show_node(run_id, op_id, as_json)
+
+
+@click.command()
+@click.option(
+    "--older-than", metavar="AGE", default="30d", show_default=True, callback=read_seconds, help="As in 12h or 7d."
+)
+@click.option("--dry-run", is_flag=True, help="Delete nothing.")
+@shared_options()
+def prune(older_than: float, dry_run: bool, as_json: bool, **_: Any) -> None:
+    """Delete old runs from the journal. Live runs, trust and quotas stay."""
+    from planrun._cli.history import prune_runs
+
+    prune_runs(older_than, dry_run, as_json)
+
+
+COMMANDS = (ps, show, prune)

@@ -1,0 +1,114 @@
+"""What the journal keeps across runs: tasks, each executor's record, and the states of the routers."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from planrun._plan.errors import JournalError
+from planrun._plan.questions import Usage
+from planrun._plan.tasks import Task, TaskStatus
+
+_T = TypeVar("_T")
+
+_NO_LOAD = (TaskStatus.Pending, TaskStatus.Completed, TaskStatus.Archived)
+_COUNT = """
+    INSERT INTO standings VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (executor) DO UPDATE SET
+    passed = passed + ?2, checked = checked + ?3, executions = executions + ?4,
+    tokens_in = tokens_in + ?5, tokens_out = tokens_out + ?6, cost = cost + ?7
+"""
+
+
+class Standing(Struct, frozen=True):
+    passed: int = 0
+    checked: int = 0
+    executions: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost: float = 0.0
+
+    @property
+    def trust(self) -> float:
+        return (self.passed + 1) / (self.checked + 2)
+
+
+class Holder(NamedTuple):
+    """The step that a task belongs to."""
+
+    owner: str | None
+    """The process that runs it, until the step has ended."""
+    run_id: str
+    op_id: str
+
+
+class Ledger:
+    """It lasts for one transaction."""
+
+    def __init__(self, database: sqlite3.Connection, is_alive: Callable[[str], bool]) -> None:
+        self._database = database
+        self._is_alive = is_alive
+
+    def task(self, task_id: str) -> Task | None:
+        row = self._database.execute("SELECT body FROM tasks WHERE id = ?", [task_id]).fetchone()
+        return _decode(row[0], Task) if row else None
+
+    def tasks(self, status: TaskStatus | None = None, namespace: str | None = None) -> list[Task]:
+        """The oldest first."""
+        wanted = {"status": status and status.name, "namespace": namespace}
+        where = " AND ".join(f"{name} = :{name}" for name, value in wanted.items() if value is not None) or "1"
+        rows = self._database.execute(f"SELECT body FROM tasks WHERE {where} ORDER BY rowid", wanted)
+        return [_decode(body, Task) for (body,) in rows]
+
+    def live_holder(self, task_id: str) -> Holder | None:
+        row = self._database.execute("SELECT owner, run_id, op_id FROM tasks WHERE id = ?", [task_id]).fetchone()
+        return Holder(*row) if row and row[0] is not None and self._is_alive(row[0]) else None
+
+    def put(self, task: Task, holder: Holder | None = None) -> Task:
+        """A task that a step has left is nobody's load, whatever its status."""
+        is_load = task.status not in _NO_LOAD and (holder is None or holder.owner is not None)
+        owner, run_id, op_id = holder or (None, None, None)
+        body = msgspec.json.encode(task).decode()
+        self._database.execute(
+            "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET status = ?3, assignee = ?4, is_load = ?5, owner = ?6, body = ?9",
+            [task.id, task.namespace, task.status.name, task.assignee, is_load, owner, run_id, op_id, body],
+        )
+        return task
+
+    def load(self) -> Counter[str]:
+        load: Counter[str] = Counter()
+        query = "SELECT assignee, owner, count(*) FROM tasks WHERE is_load GROUP BY assignee, owner"
+        for assignee, owner, tasks in self._database.execute(query).fetchall():
+            if owner is None or self._is_alive(owner):
+                load[assignee] += tasks
+        return load
+
+    def standings(self) -> dict[str, Standing]:
+        return {name: Standing(*rest) for name, *rest in self._database.execute("SELECT * FROM standings")}
+
+    def trust(self) -> dict[str, float]:
+        return {name: standing.trust for name, standing in self.standings().items()}
+
+    def count_execution(self, executor: str, usage: Usage) -> None:
+        self._database.execute(_COUNT, [executor, 0, 0, 1, usage.tokens_in, usage.tokens_out, usage.cost])
+
+    def count_verdict(self, executor: str, passed: bool) -> None:
+        self._database.execute(_COUNT, [executor, passed, 1, 0, 0, 0, 0.0])
+
+    def state(self, name: str, kind: type[_T]) -> _T:
+        """Each kind of state starts as an empty object."""
+        row = self._database.execute("SELECT body FROM states WHERE name = ?", [name]).fetchone()
+        return _decode(row[0] if row else "{}", kind)
+
+    def save(self, name: str, state: object) -> None:
+        self._database.execute("REPLACE INTO states VALUES (?, ?)", [name, msgspec.json.encode(state).decode()])
+
+
+def _decode(body: str, kind: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.DecodeError as error:
+        raise JournalError(f"The journal is damaged: {error}.") from None

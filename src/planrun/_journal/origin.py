@@ -1,0 +1,29 @@
+"""What a run was started with, beside its plan and inputs."""
+
+from msgspec import Struct
+
+from planrun._plan.errors import ConfigError
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    workspace: str
+    mcp: str | None = None
+    config: str | None = None
+    has_inline_config: bool = False
+    """Whether a program gave it rules or secrets that are in no file."""
+    sandbox: bool = False
+    budget: float | None = None
+    server: str | None = None
+    """For a plan that came over gRPC, which server took it."""
+
+    def require_fit_for(self, run_id: str, earlier: "Origin") -> None:
+        """A run must not slip its bounds by being resumed."""
+        if earlier.server is not None:
+            raise ConfigError(f"The run {run_id} came over gRPC. Its planner decides what happens next, not resume.")
+        if earlier.workspace != self.workspace:
+            raise ConfigError(f"The run {run_id} has the workspace {earlier.workspace}, not {self.workspace}.")
+        if earlier.sandbox and not self.sandbox:
+            raise ConfigError(f"The run {run_id} was started in the sandbox, and can be resumed only in it.")
+        if (earlier.has_inline_config or earlier.config) and not (self.has_inline_config or self.config):
+            had = earlier.config or "a policy or secrets from its program"
+            raise ConfigError(f"The run {run_id} was started with {had}. Give a config to resume it with.")

@@ -1,0 +1,52 @@
+"""Takes over a run that has no owner."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from planrun._journal.database import explained
+from planrun._journal.journal import Journal
+from planrun._journal.origin import Origin
+from planrun._journal.ownership import Ownership, run_lock
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+from planrun._plan.nodes import Json, Node
+
+
+class Reopened(NamedTuple):
+    """Whoever has this owns the run, and must release it."""
+
+    number: int
+    ownership: Ownership
+    label: str | None
+    origin: Origin
+    root: Node
+    inputs: dict[str, Json]
+    events: list[Event]
+
+
+def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
+    """It changes nothing in the journal. Raises JournalError."""
+    with Journal(path) as journal, explained(path, "opened"):
+        number, *_, started, _, label = journal._row(run_id)
+        try:
+            ownership = Ownership(run_lock(path, number, started), socket)
+        except BlockingIOError:
+            raise JournalError(f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow") from None
+        try:
+            events = list(journal.events(run_id))
+            if any(event.seq != seq for seq, event in enumerate(events, 1)):
+                raise JournalError(f"The journal {path} is damaged: some events of the run {run_id} are missing.")
+            root, inputs = journal._part(run_id, "nodes", Node), journal._part(run_id, "inputs", dict[str, Any])
+            return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, events)
+        except BaseException:
+            ownership.release()
+            raise
+
+
+def left_by(path: Path, server: str) -> list[str]:
+    """The runs that a gRPC server had not ended when it died."""
+    with Journal(path) as journal:
+        unended = [journal.run(run_id) for (run_id,) in journal._query("SELECT run_id FROM runs WHERE ended IS NULL")]
+        return [
+            each.run for each in unended if each.state == "interrupted" and journal._origin(each.run).server == server
+        ]

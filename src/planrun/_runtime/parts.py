@@ -1,0 +1,116 @@
+"""Builds a runtime's parts from its settings. Nothing is started."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from planrun._executors.models import with_environment
+from planrun._executors.protocol import Executor
+from planrun._journal.books import Books
+from planrun._journal.database import files_of
+from planrun._journal.origin import Origin
+from planrun._plan.errors import ConfigError
+from planrun._plan.secrets import Secrets
+from planrun._process.runner import Command, Processes
+from planrun._process.sandbox import Sandbox
+from planrun._providers.builtins.provider import Builtins
+from planrun._providers.builtins.workspace import Workspace
+from planrun._providers.catalog import BUILTINS, FUNCTIONS, Catalog
+from planrun._providers.functions import Functions
+from planrun._providers.jobs import Jobs
+from planrun._providers.mcp.provider import McpServer
+from planrun._providers.mcp.servers_file import Address, read_entry, read_servers
+from planrun._runtime.boards import Board
+from planrun._runtime.config import read_config
+from planrun._runtime.executor import ExecutorProvider
+from planrun._steps.context import Shared
+from planrun._steps.locks import Locks
+from planrun._steps.policy import Policy
+from planrun._tasks.office import Office
+from planrun._tasks.roster import Roster
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    mcp: FilePath | Mapping[str, Any] | None = None
+    workspace: FilePath | None = None
+    config: FilePath | Mapping[str, Any] | None = None
+    journal: Path | None = None
+    is_recorded: bool = True
+    """If not, the journal is only read, for executors' records."""
+    functions: Mapping[str, Callable[..., Any]] | None = None
+    executors: Iterable[Executor] = ()
+    sandbox: bool = False
+    guarded: Sequence[Path] = ()
+    """More files that a plan must not write, such as those that the next command would read."""
+
+
+class Parts:
+    """Raises ConfigError."""
+
+    def __init__(self, sources: Sources, board: Board) -> None:
+        self.config = config = read_config({} if sources.config is None else sources.config)
+        mcp_file, config_file, journal = _file_of(sources.mcp), _file_of(sources.config), sources.journal
+        read_only = [*map(Path, filter(None, (mcp_file, config_file))), *sources.guarded]
+        hidden = files_of(journal) if journal else []
+        root = sources.workspace or os.environ.get("ROBONIX_WORKSPACE") or "."
+        workspace = Workspace(root, read_only, hidden)
+        sandbox = Sandbox(workspace.root, read_only, hidden) if sources.sandbox or config.sandbox else None
+        self.processes = Processes(config.timing.grace, config.secrets, sandbox)
+        self.builtins = Builtins(workspace, self.processes, config.limits)
+        self.catalog = Catalog()
+        self.shared = Shared(
+            self.catalog,
+            Jobs(config.timing),
+            Locks(),
+            workspace,
+            config.limits,
+            config.timing,
+            self._office(sources, workspace),
+            Policy(config.policy),
+            Secrets(config.secrets, os.environ),
+        )
+        self._add_providers(sources, board)
+        is_inline = config_file is None and bool(config.policy or config.secrets)
+        self.origin = Origin(str(workspace.root), mcp_file, config_file, is_inline, sandbox is not None)
+
+    def _office(self, sources: Sources, workspace: Workspace) -> Office:
+        config, journal = self.config, sources.journal
+        models = replace(config.models, ofm_endpoint=config.models.ofm_endpoint or config.ofm_endpoint)
+        return Office(
+            Roster(config.executors, sources.executors),
+            config.routing,
+            with_environment(models, os.environ),
+            Books(journal),
+            self.processes,
+            workspace,
+            # Outside the repository, or a worktree would be part of the next one's starting point.
+            journal.parent / "worktrees" if journal and not journal.resolve().is_relative_to(workspace.root) else None,
+            config.limits,
+            config.timing,
+        )
+
+    def _add_providers(self, sources: Sources, board: Board) -> None:
+        providers = self.catalog.providers
+        providers[BUILTINS] = ExecutorProvider(self.builtins, board, self.catalog.document)
+        if sources.functions:
+            providers[FUNCTIONS] = Functions(sources.functions)
+        for name, entry in ({} if sources.mcp is None else read_servers(sources.mcp)).items():
+            if name in providers:
+                raise ConfigError(f"The MCP file has a server {name!r}, and planrun keeps that name. Rename it.")
+            locate = partial(read_entry, entry, self.shared.workspace.root, self.processes.environment)
+            providers[name] = self.mcp_server(name, locate)
+
+    def mcp_server(self, name: str, locate: Callable[[], Command | Address]) -> McpServer:
+        return McpServer(name, locate, self.processes, self.config.limits, self.config.timing, self.config.jobs)
+
+
+def _file_of(source: FilePath | Mapping[str, Any] | None) -> str | None:
+    return None if source is None or isinstance(source, Mapping) else str(Path(source).absolute())

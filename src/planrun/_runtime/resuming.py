@@ -1,0 +1,97 @@
+"""Works out how a run goes on from its record, and asks its providers about the jobs that it left running."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from planrun._journal.reopening import Reopened
+from planrun._plan.errors import DecisionNeeded
+from planrun._plan.events import Event
+from planrun._plan.nodes import Call, Node, walk
+from planrun._plan.past import Past, Pasts
+from planrun._plan.view import Row, RunView
+from planrun._providers.catalog import Catalog
+from planrun._providers.provider import Unavailable
+from planrun._steps.check import CheckedPlan, check_again
+from planrun._steps.context import Shared
+from planrun._steps.decisions import decisions
+from planrun._steps.survey import Survey
+
+
+class LeftJob(NamedTuple):
+    call: Call
+    op_id: str
+    past: Past
+
+
+class Resumption(NamedTuple):
+    earlier: Sequence[Event] = ()
+    pasts: Pasts | None = None
+    unwanted: Sequence[LeftJob] = ()
+    """Jobs that are cancelled before anything else happens."""
+    wanted: Sequence[LeftJob] = ()
+    """Jobs that are cancelled at the end, if the run has not got to them."""
+    decisions: Sequence[Event] = ()
+    is_abandoned: bool = False
+
+
+def _jobs_in(rows: Iterable[Row]) -> list[LeftJob]:
+    return [
+        LeftJob(row.node, row.op_id, Past(args=row.args, job=row.job))
+        for row in rows
+        if isinstance(row.node, Call) and row.job is not None
+    ]
+
+
+async def plan_resumption(
+    run_id: str, reopened: Reopened, rerun: Iterable[str], skip: Iterable[str], catalog: Catalog, shared: Shared
+) -> tuple[CheckedPlan, Resumption]:
+    """Sends nothing but status calls. Raises PlanError or DecisionNeeded."""
+    view = RunView(run_id, reopened.root, reopened.events)
+    unwanted, decided = [], []
+    for row, event in decisions(view, rerun, skip):
+        unwanted += _jobs_in(row.subtree())
+        event.seq = len(reopened.events) + 1
+        view.apply(event)
+        decided.append(event)
+    survey = Survey(view)
+    unwanted += _jobs_in(row for loser in survey.losers for row in loser.subtree())
+    # With no run_id, a cancel means the provider's latest job, which by now may be somebody else's.
+    unwanted = list({job.op_id: job for job in unwanted if job.past.job}.values())
+    plan = await check_again(reopened.root, survey.steps_left(), reopened.inputs, catalog, shared)
+    known = await asyncio.gather(*(_is_known(job, shared) for job in _jobs_in(survey.jobs)))
+    for row, is_known in zip(survey.jobs, known, strict=True):
+        if not is_known:
+            survey.lose_job(row)
+    if survey.doubts:
+        raise DecisionNeeded(run_id, survey.doubts)
+    wanted = _jobs_in(row for row, is_known in zip(survey.jobs, known, strict=True) if is_known)
+    return plan, Resumption(reopened.events, survey.pasts, unwanted, wanted, decided)
+
+
+async def _is_known(job: LeftJob, shared: Shared) -> bool:
+    with suppress(Unavailable):
+        tool = await shared.tools.find(job.call.provider, job.call.tool)
+        provider = shared.tools.provider(tool.provider)
+        return bool(tool.job and job.past.job) and await shared.jobs.is_known(provider, tool, job.past.job or "")
+    return False
+
+
+def plan_abandonment(run_id: str, reopened: Reopened) -> Resumption:
+    """For a run that nobody will go on with."""
+    return Resumption(
+        reopened.events, unwanted=_jobs_in(RunView(run_id, reopened.root, reopened.events).rows()), is_abandoned=True
+    )
+
+
+def spent_in(events: Iterable[Event], root: Node) -> float:
+    """Each attempt of a task reports what it and the attempts before it have cost."""
+    tasks = {node.index for node in walk(root) if isinstance(node, Call) and node.is_task}
+    spent, so_far = 0.0, dict[str | None, float]()
+    for event in events:
+        if event.node in tasks and event.result and isinstance(event.result.data, dict):
+            cost = event.result.data["cost"]
+            spent += cost - (so_far.get(event.op_id, 0.0) if event.attempt != 1 else 0.0)
+            so_far[event.op_id] = cost
+    return spent

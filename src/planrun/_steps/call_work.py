@@ -1,0 +1,67 @@
+"""A call: find the tool, check the arguments, and hand them to its provider."""
+
+from msgspec.structs import replace
+
+from planrun._plan.nodes import Call, Json
+from planrun._plan.problems import dotted
+from planrun._plan.results import Result, failed
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import kind_of, shorten
+from planrun._providers.jobs import half_declared
+from planrun._providers.provider import Attempt, Tool, Unavailable
+from planrun._steps.context import Shared
+from planrun._steps.repeating import is_repeatable
+from planrun._steps.work import Ready
+
+_MOST_FAULTS = 10
+
+
+class CallWork:
+    _tool: Tool
+
+    def __init__(self, shared: Shared, call: Call) -> None:
+        self._shared = shared
+        self._call = call
+
+    async def prepare(self, args: Json, stop: Stop) -> Ready | Result:
+        shared, call = self._shared, self._call
+        if not isinstance(args, dict):
+            what = f"the text {shorten(args)!r}" if isinstance(args, str) else kind_of(args)
+            return failed("BAD_ARGUMENTS", f"args is {what}, not a JSON object.", "Correct it.", "none")
+        tool = None
+        try:
+            with Interrupt(stop):
+                found = await shared.tools.find(call.provider, call.tool)
+                if found.job and (half := half_declared(found, await shared.tools.provider(found.provider).tools())):
+                    return Result("failed", "none", half)
+                tool = self._tool = found
+        except Unavailable as unavailable:
+            return unavailable.result
+        if tool is None:
+            return stop.result("none")
+        args, faults = tool._signature.read(args)
+        if faults:
+            message = " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults[:_MOST_FAULTS])
+            return failed("BAD_ARGUMENTS", message, faults[0].hint, "none")
+        # Two calls that each read a file and write it back would lose one of the edits.
+        path = None if tool.read_only else args.get("path")
+        writes = (tool.provider, shared.workspace.locate(path)) if isinstance(path, str) else None
+        return Ready(shared.tools.cap_of(tool), args, tool.read_only, is_repeatable(call, tool), None, writes)
+
+    async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
+        tool = self._tool
+        provider = self._shared.tools.provider(tool.provider)
+        if attempt.job is not None:
+            if not tool.job:
+                return failed("NOT_EXECUTABLE", f"{tool.cap} is no longer a job.", "Check on it by hand.", "unknown")
+            return await self._shared.jobs.pick_up(provider, tool, attempt)
+        if tool.job:
+            return await self._shared.jobs.run(provider, tool, args, attempt)
+        result = await provider.call(tool, args, attempt)
+        return replace(result, effect="stopped") if result.effect == "unknown" and tool.read_only else result
+
+    def account_for(self, result: Result) -> Result:
+        return result
+
+    async def aclose(self) -> None:
+        """A call leaves nothing behind."""

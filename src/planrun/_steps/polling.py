@@ -1,0 +1,47 @@
+"""`until`: call again and again, until a condition holds of the result."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from planrun._plan.errors import Mistake
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import Call
+from planrun._plan.results import NOT_REACHED, Effect, Result, bad_expression, combined_effect, with_output
+from planrun._plan.stop import Stop
+from planrun._plan.wording import count, kind_of, shorten
+from planrun._steps.repeating import is_final
+
+
+async def send_until(
+    call: Call, send: Callable[[], Awaitable[Result]], read_only: bool, evaluator: Evaluator, scope: Scope, stop: Stop
+) -> Result:
+    def holds(result: Result) -> bool:
+        value = evaluator.evaluate(call.until, Scope(scope, {"result": result}))
+        if isinstance(value, bool):
+            return value
+        raise Mistake(f"until gave {kind_of(value)}, not a boolean.", "Correct the expression.")
+
+    last, answers = NOT_REACHED, 0
+    effect: Effect = "none"
+    while not stop.cause:
+        result = await send()
+        if stop.cause and not result.ok:
+            effect = combined_effect((last.effect, result.effect))
+            break
+        try:
+            if is_final(result) or holds(result):
+                return result
+        except Mistake as mistake:
+            # A call that failed has no data to read. Its failure is the one to report.
+            return with_output(bad_expression(mistake, result.effect), result) if result.ok else result
+        last, answers = result, answers + 1
+        effect = "stopped" if read_only else last.effect
+        await stop.sleep(call.every)
+    ended = with_output(stop.result(effect), last)
+    if not (ended.failure and answers):
+        return ended
+    said = shorten(last.failure.message if last.failure else last.text, 300)
+    message = f"{ended.failure.message} until was still false after {count(answers, 'call')}; the last gave: {said}"
+    return replace(ended, failure=replace(ended.failure, message=message))

@@ -1,0 +1,65 @@
+"""What a task has taken and done, over all its attempts, and what a run's tasks may still cost."""
+
+import time
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from planrun._executors.protocol import ExecResult
+from planrun._plan.questions import Usage
+from planrun._plan.results import Result, failed
+
+_ABSURD = 2**40
+
+
+class Purse:
+    def __init__(self, budget: float | None = None, spent: float = 0.0) -> None:
+        self.budget = budget
+        self.spent = spent
+
+    def refusal(self) -> Result | None:
+        if self.budget is None or self.spent < self.budget:
+            return None
+        message = f"The run's tasks have cost ${self.spent:g}, and its budget is ${self.budget:g}."
+        return failed("DENIED", message, "Resume the run with a higher --budget.", "none")
+
+
+def usage_of(model: str, tokens_in: int, tokens_out: int, cost: float) -> Usage:
+    """Executors report their own figures, and one that is absurd must not spoil a sum."""
+    tokens_in, tokens_out = (count if 0 <= count < _ABSURD else 0 for count in (tokens_in, tokens_out))
+    return Usage(model, tokens_in, tokens_out, cost if 0 <= cost < _ABSURD else 0.0)
+
+
+class Account:
+    def __init__(self) -> None:
+        self.executor = ""
+        self.verified = False
+        self._attempts: list[dict[str, Any]] = []
+        self._began = time.monotonic()
+
+    def add(self, usage: Usage, result: Result) -> None:
+        self._attempts.append(msgspec.structs.asdict(usage))
+        self.amend(result)
+
+    def amend(self, result: Result) -> None:
+        """The last try turned out otherwise than its agent said."""
+        self._attempts[-1] |= {"ok": result.ok, "failure": result.failure and result.failure.kind}
+
+    def total(self, name: str) -> Any:
+        return sum(attempt[name] for attempt in self._attempts)
+
+    def report(self, result: Result, changed_files: list[str]) -> Result:
+        receipt = ExecResult(
+            result.ok,
+            result.text,
+            self.executor,
+            self._attempts[-1]["model"] if self._attempts else "",
+            self.total("tokens_in"),
+            self.total("tokens_out"),
+            float(self.total("cost")),
+            round((time.monotonic() - self._began) * 1000),
+            result.failure.message if result.failure else "" if result.ok else "canceled",
+        )
+        more = {"verified": self.verified, "attempts": list(map(dict, self._attempts)), "changed_files": changed_files}
+        return replace(result, data=receipt.to_json() | more)

@@ -1,0 +1,74 @@
+"""The moves on a task that people and clients make, with what each does to load and trust."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from planrun._journal.ledger import Ledger
+from planrun._plan.questions import Usage
+from planrun._plan.tasks import Task
+from planrun._tasks.routing import note_verdict
+
+
+def create(ledger: Ledger, task: Task) -> Task:
+    if not task.description.strip():
+        raise ValueError("A task needs a description.")
+    if ledger.task(task.id):
+        raise ValueError(f"There is a task {task.id!r} already.")
+    for needed in task.depends_on:
+        find(ledger, needed)
+    return ledger.put(task)
+
+
+def new_id() -> str:
+    return f"t-{secrets.token_hex(6)}"
+
+
+def find(ledger: Ledger, task_id: str) -> Task:
+    if task := ledger.task(task_id):
+        return task
+    raise ValueError(f"There is no task {task_id!r}.")
+
+
+def move(ledger: Ledger, task_id: str, change: Callable[[Task], Task]) -> Task:
+    """Raises ValueError if the task's status does not allow it."""
+    task = find(ledger, task_id)
+    if holder := ledger.live_holder(task_id):
+        raise ValueError(f"The task {task_id!r} is a step of the live run {holder.run_id}, which moves and checks it.")
+    return ledger.put(change(task))
+
+
+def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage) -> Task:
+    task = move(ledger, task_id, lambda task: task.execute(deliverable))
+    ledger.count_execution(task.assignee, usage)
+    return task
+
+
+def verify(ledger: Ledger, task_id: str, verifier: str) -> Task:
+    task = move(ledger, task_id, lambda task: task.verify(verifier))
+    if verifier != task.assignee:  # Nobody earns trust by their own word.
+        note_verdict(ledger, task, True, None)
+    return task
+
+
+def reject(ledger: Ledger, task_id: str, reason: str) -> Task:
+    task = move(ledger, task_id, lambda task: task.reject(reason))
+    note_verdict(ledger, task, False, None)
+    return task
+
+
+def cost_stats(ledger: Ledger) -> dict[str, Any]:
+    rows = {
+        name: {
+            "records": each.executions,
+            "cost": each.cost,
+            "tokens_in": each.tokens_in,
+            "tokens_out": each.tokens_out,
+        }
+        for name, each in sorted(ledger.standings().items())
+        if each.executions
+    }
+    totals = {
+        f"total_{key}": sum(row[key] for row in rows.values()) for key in ("records", "cost", "tokens_in", "tokens_out")
+    }
+    return totals | {"by_executor": rows}

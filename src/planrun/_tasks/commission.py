@@ -1,0 +1,181 @@
+"""One task of a run, through its life cycle: claimed, worked on, checked, and perhaps worked on again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+from msgspec.structs import replace
+
+from planrun._executors.agent import Agent, Assignment, Worked
+from planrun._journal.ledger import Holder, Ledger
+from planrun._plan.errors import JournalError, Mistake
+from planrun._plan.nodes import Json
+from planrun._plan.results import Result, bad_expression, failed, with_output
+from planrun._plan.stop import Stop
+from planrun._plan.tasks import Task, TaskStatus
+from planrun._providers.provider import Attempt, Progress
+from planrun._tasks import quota
+from planrun._tasks.account import Account, Purse, usage_of
+from planrun._tasks.git import Git, GitFailed
+from planrun._tasks.office import Office
+from planrun._tasks.order import Order
+from planrun._tasks.roster import Member
+from planrun._tasks.routing import note_verdict
+from planrun._tasks.site import Site
+from planrun._tasks.verifying import verify
+
+_NO_MODEL = failed(
+    "RATE_LIMIT", "Every model is at its quota, cooling down or unhealthy.", "See when with: planrun models", "none"
+)
+
+
+class Commission:
+    """A retry stays with the executor that was chosen first."""
+
+    member: Member
+    _task: Task
+
+    def __init__(self, office: Office, order: Order, directory: Path, account: Account, purse: Purse) -> None:
+        self._office = office
+        self._order = order
+        self._account = account
+        self._purse = purse
+        self.site = Site(Git(office.processes, directory), order.isolate, office.worktrees)
+        self._holder: Holder | None = None
+        self._complaint = ""
+        self._is_unaccounted = False
+        """Whether an agent has been started, and how it went is not yet on record."""
+
+    async def claim(self, args: dict[str, Json], run_id: str, op_id: str) -> None:
+        """Routing and claiming are one transaction, so tasks that start together see each other's load.
+
+        Raises Mistake or JournalError.
+        """
+        office, order = self._office, self._order
+        holder = Holder(office.owner, run_id, op_id)
+        task = Task(
+            f"{run_id}/{op_id}", str(self.site.directory), description=order.task, need=order.need, is_leaf=True
+        )
+
+        def route_and_claim(ledger: Ledger) -> None:
+            self.member = office.choose(ledger, args, Random())
+            self._task = ledger.put(task.claim(self.member.name), holder)
+
+        await office.books.transact(route_and_claim)
+        self._holder, self._account.executor = holder, self.member.name
+
+    async def attempt(self, attempt: Attempt, outer: Stop, timeout: float | None) -> Result:
+        """The attempt's stop has the task's timeout. `outer` is the stop without it, under which the check runs."""
+        result = Result("succeeded", "none")
+        try:
+            result = await self._work(attempt)
+            if not outer.cause and result.effect != "unknown":
+                result = await self._check(result, attempt, outer, timeout)
+            elif result.ok and self._order.check:
+                result = with_output(outer.result(result.effect), result)
+            async with self.site.delivering(result, outer) as delivered:
+                if delivered.ok:
+                    await self.leave()
+                return with_output(delivered, result)
+        except GitFailed as error:
+            trouble = error.result
+        except (JournalError, OSError) as error:
+            trouble = failed("DISPATCH_FAILED", str(error), "Free some space, and look at the task's files.", "none")
+        effect = "unknown" if self._is_unaccounted else result.effect
+        return await self.site.set_aside(with_output(replace(trouble, effect=effect), result))
+
+    async def _work(self, attempt: Attempt) -> Result:
+        """One model after another, for as long as that may help and is safe."""
+        office, stop = self._office, attempt.stop
+        again = self._task.status is TaskStatus.Rejected
+        await self._move(self._task.retry() if again else self._task.execute(""))
+        try:
+            agent = office.agent(self.member, self._task, attempt.ask)
+        except Mistake as mistake:
+            return bad_expression(mistake)
+        if not self._complaint:
+            await self.site.start_over(stop)
+        if not office.routes_models(self.member, self._order):
+            return (await self._try(agent, self._order.model, attempt))[0].result
+        result, tried = _NO_MODEL, list[str]()
+        while model := await office.books.transact(lambda ledger: quota.reserve(ledger, office.models, tried)):
+            tried.append(model)
+            worked, changed = await self._try(agent, model, attempt, is_reserved=True)
+            result = worked.result
+            may_go_on = worked.another_model_may_help and len(tried) <= office.models.max_retries
+            is_safe = result.effect != "unknown" and (self.site.is_isolated or not changed)
+            if not (may_go_on and is_safe) or stop.cause or self._purse.refusal():
+                break
+            if changed:
+                await self.site.start_over(stop)
+        return result
+
+    async def _try(self, agent: Agent, model: str, attempt: Attempt, is_reserved: bool = False) -> tuple[Worked, bool]:
+        """How it went, and whether it changed any file."""
+        prompt = self._order.task
+        if self._complaint:
+            prompt += f"\n\nYour last attempt did not pass. Mend it.\n{self._complaint}"
+        assignment = Assignment(self._task.id, prompt, model, self.site.directory)
+        async with self.site.watching() as changed:
+            self._is_unaccounted = not attempt.stop.cause
+            worked = Worked(attempt.stop.result("none"))
+            if self._is_unaccounted:
+                worked = await agent.run(assignment, attempt.stop, lambda line: attempt.report(Progress(message=line)))
+        usage = usage_of(worked.model, worked.tokens_in, worked.tokens_out, worked.cost)
+        self._account.add(usage, worked.result)
+        self._purse.spent += usage.cost
+
+        def record(ledger: Ledger) -> None:
+            if worked.result.effect != "none":
+                ledger.count_execution(self.member.name, usage)
+            if is_reserved:
+                quota.settle(ledger, self._office.models, model, worked)
+
+        await self._office.books.transact(record)
+        self._is_unaccounted = False
+        return worked, bool(changed)
+
+    async def _check(self, result: Result, attempt: Attempt, stop: Stop, timeout: float | None) -> Result:
+        office, argv = self._office, self._order.check
+        # Its time ran out, but the work may be there all the same.
+        is_late = result.state == "timeout" and result.effect != "none"
+        self._complaint = ""
+        if not (result.ok or (is_late and argv)):
+            return result
+        await self._move(self._task.execute(result.text).submit())
+        if not argv:
+            return result
+        attempt.report(Progress(message="Checking the work."))
+        checked = await verify(
+            argv, result.text, self.site, office.processes, stop, timeout, office.limits.result_bytes
+        )
+        rejection = checked.failure if checked.failure and checked.failure.kind == "CHECK_FAILED" else None
+        if checked.ok or rejection:
+            task = self._task.reject(rejection.message) if rejection else self._task.verify("check")
+            cost = self._account.total("cost")
+            await self._move(task, lambda ledger: note_verdict(ledger, task, checked.ok, cost))
+        self._account.verified = checked.ok
+        self._complaint = rejection.message if rejection else ""
+        if is_late and rejection and result.failure:
+            failure = replace(result.failure, message=f"{result.failure.message} {rejection.message}")
+            checked = replace(result, failure=failure)
+        self._account.amend(checked)
+        return with_output(checked, result)
+
+    async def _move(self, task: Task, also: Callable[[Ledger], None] = lambda _: None) -> None:
+        def write(ledger: Ledger) -> None:
+            ledger.put(task, self._holder)
+            also(ledger)
+
+        await self._office.books.transact(write)
+        self._task = task
+
+    async def leave(self) -> None:
+        """The step has ended. A task that nobody checked stays in Reviewing, where a person may still verify it."""
+        holder, self._holder = self._holder, None
+        if holder:
+            task = self._task.pause() if self._task.status in (TaskStatus.Claimed, TaskStatus.Executing) else self._task
+            # It stops counting as load anyway when this process ends.
+            with suppress(JournalError):
+                await self._office.books.transact(lambda ledger: ledger.put(task, holder._replace(owner=None)))

@@ -1,0 +1,55 @@
+"""Runs git, on the one process runner."""
+
+import os
+from pathlib import Path
+
+from planrun._plan.results import Result, failed
+from planrun._plan.stop import Stop
+from planrun._plan.wording import encodable, ending
+from planrun._process.runner import Command, NotStarted, Processes
+
+_MOST_BYTES = 1024**3
+# Our own book-keeping is no reason to run a repository's hooks, or to need the user's name or signing key.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "user.name=planrun", "user.email=planrun@localhost")
+# A git hook that starts planrun would pass these on.
+_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+class GitFailed(Exception):
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class Git:
+    def __init__(self, processes: Processes, directory: Path, index: Path | None = None) -> None:
+        """With `index`, the user's own is left alone."""
+        self._processes = processes
+        self.directory = directory
+        self._index = index
+
+    def at(self, directory: Path, index: Path | None = None) -> "Git":
+        return Git(self._processes, directory, index)
+
+    async def __call__(self, *arguments: str, stdin: str = "", stop: Stop | None = None) -> str:
+        """Its output, less the last line end. Without a stop it runs to its end. Raises GitFailed."""
+        stop = stop or Stop()
+        env = self._processes.environment(self.directory)
+        env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
+        env |= {"GIT_INDEX_FILE": str(self._index)} if self._index else {}
+        argv = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
+        try:
+            ended = await self._processes.run(
+                Command(argv, self.directory, env),
+                stop,
+                _MOST_BYTES,
+                stdin=os.fsencode(stdin),
+                errors="surrogateescape",
+            )
+        except NotStarted as not_started:
+            raise GitFailed(not_started.result) from None
+        if ended.how == "stopped":
+            raise GitFailed(stop.result("none"))
+        if ended.code or ended.how == "overflowed":
+            message = encodable(f"git {arguments[0]} failed in {self.directory}: {ending(ended.stderr)}")
+            raise GitFailed(failed("DISPATCH_FAILED", message, "isolate needs a sound git repository.", "none"))
+        return ended.stdout.removesuffix("\n")

@@ -1,0 +1,76 @@
+"""What all the tasks of a runtime share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from planrun._executors import models
+from planrun._executors.agent import Agent, Assignment
+from planrun._executors.models import ModelSettings
+from planrun._journal.books import Books
+from planrun._journal.ledger import Ledger
+from planrun._plan.settings import Limits, Timing
+from planrun._plan.tasks import Task
+from planrun._process.runner import Processes
+from planrun._providers.builtins.workspace import Workspace
+from planrun._providers.provider import Ask, nobody
+from planrun._tasks.in_process import HandedOver, Plugged
+from planrun._tasks.order import Order
+from planrun._tasks.quota import router_state
+from planrun._tasks.roster import Member, Roster, named
+from planrun._tasks.routing import Strategy, best_of, rank_members
+
+
+@dataclass
+class Office:
+    roster: Roster
+    strategy: Strategy
+    models: ModelSettings
+    books: Books
+    processes: Processes
+    workspace: Workspace
+    worktrees: Path | None
+    """Where isolated tasks work, if not in the temporary directory."""
+    limits: Limits
+    timing: Timing
+    owner: str = ""
+    """This process's name in the journal, by which others tell whether its tasks are still load."""
+
+    def choose(self, ledger: Ledger, args: Mapping[str, Any], random: Random | None = None) -> Member:
+        """Raises Mistake."""
+        members = self.roster.members(ledger)
+        if name := args.get("executor"):
+            return named(members, name)
+        return best_of(rank_members(members, ledger, args.get("need", ""), self.strategy, random=random), members)
+
+    def agent(self, member: Member, task: Task, ask: Ask = nobody) -> Agent:
+        """Starts nothing. Raises Mistake."""
+        # Most plans have no task, and need not load the agents.
+        from planrun._executors.agents.make import make_agent
+        from planrun._executors.ofm import Ofm
+
+        if member.plugged:
+            return Plugged(member.plugged, task, self.timing.grace)
+        if member.is_handed_over:
+            return HandedOver(ask)
+        if member.kind == "ofm":
+            return Ofm(member.name, member.settings, self.models.ofm_endpoint, self.limits)
+        return make_agent(member.name, member.settings, self.processes, self.limits, self.workspace.root)
+
+    def routes_models(self, member: Member, order: Order) -> bool:
+        """Other agents have names of their own for models, and would refuse a pool's."""
+        return member.kind in ("aider", "ofm") and self.models.has_pools and not (order.model or member.settings.model)
+
+    def preview(self, ledger: Ledger, args: Mapping[str, Any], order: Order, directory: Path) -> dict[str, Any]:
+        """Who would get the task, and what would be started or sent. It spends nothing. Raises Mistake."""
+        member = self.choose(ledger, args)
+        route = None
+        if self.routes_models(member, order):
+            route = models.decide(self.models, router_state(ledger), time.time())
+        model = route["model"] if route else order.model
+        started = self.agent(member, Task()).preview(Assignment("", order.task, model, directory))
+        about = {"executor": member.name, "kind": member.kind, "model": model or member.settings.model, "route": route}
+        return about | started | {"prompt": order.task, "check": order.check}

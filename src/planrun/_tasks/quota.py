@@ -1,0 +1,38 @@
+"""The model router's state, kept in the ledger."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from planrun._executors import models
+from planrun._executors.agent import Worked
+from planrun._executors.models import ModelSettings, RouterState
+from planrun._journal.ledger import Ledger
+
+_OUR_OWN_DOING = ("BAD_ARGUMENTS", "DISPATCH_FAILED", "NOT_EXECUTABLE")
+
+
+def router_state(ledger: Ledger, namespace: str = "default") -> RouterState:
+    return ledger.state(f"models/{namespace}", RouterState)
+
+
+@contextmanager
+def changing_router(ledger: Ledger, namespace: str = "default") -> Iterator[RouterState]:
+    state = router_state(ledger, namespace)
+    yield state
+    ledger.save(f"models/{namespace}", state)
+
+
+def reserve(ledger: Ledger, settings: ModelSettings, tried: list[str]) -> str | None:
+    with changing_router(ledger) as state:
+        return models.reserve(settings, state, time.time(), tried)
+
+
+def settle(ledger: Ledger, settings: ModelSettings, model: str, worked: Worked) -> None:
+    """Give back a call that was never made, and rest a model that failed, even if it was the last to be tried."""
+    result, kind = worked.result, worked.result.failure and worked.result.failure.kind
+    with changing_router(ledger) as state:
+        if result.effect == "none" and (result.state != "failed" or kind in _OUR_OWN_DOING):
+            models.refund(state, model)
+        elif worked.another_model_may_help or kind == "RATE_LIMIT":
+            models.cool_down(settings, state, time.time(), model, worked.retry_after)

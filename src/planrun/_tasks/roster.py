@@ -1,0 +1,81 @@
+"""The executors that a runtime can hand a task to."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from planrun._executors.agent import ExecutorSettings
+from planrun._executors.attribution import executor_missing_hint
+from planrun._executors.protocol import DELEGATE, MANUAL, Executor
+from planrun._journal.ledger import Ledger
+from planrun._plan.errors import ConfigError, Mistake
+from planrun._plan.wording import suggest
+
+ANYTHING = "*"
+"""As an ability, it covers every need."""
+KNOWN_PROGRAMS = ("aider", "atomcode", "claude", "codex", "gemini", "opencode")
+_REGISTERED = "registered"
+
+
+class Member(NamedTuple):
+    name: str
+    settings: ExecutorSettings
+    plugged: Executor | None = None
+
+    @property
+    def kind(self) -> str:
+        return "python" if self.plugged else self.settings.kind
+
+    @property
+    def is_handed_over(self) -> bool:
+        """Whether a person or a client does the work."""
+        return self.kind in ("manual", "delegate")
+
+
+class Roster:
+    def __init__(self, configured: Mapping[str, ExecutorSettings], plugged: Iterable[Executor]) -> None:
+        self._own = {name: Member(name, settings) for name, settings in configured.items()}
+        for executor in plugged:
+            if not isinstance(executor, Executor):
+                raise ConfigError(f"{executor!r} is no Executor: it needs the methods name and run.")
+            if (name := executor.name()) in self._own:
+                raise ConfigError(f"There are two executors called {name!r}.")
+            abilities = list(getattr(executor, "abilities", [ANYTHING]))
+            self._own[name] = Member(name, ExecutorSettings("command", abilities), executor)
+
+    def own(self) -> dict[str, Member]:
+        """Those of the config and the program. If there are none, the agents on PATH."""
+        return self._own or {
+            name: Member(name, ExecutorSettings(name, [ANYTHING]))  # type: ignore[arg-type]
+            for name in KNOWN_PROGRAMS
+            if shutil.which(name)
+        }
+
+    def members(self, ledger: Ledger) -> dict[str, Member]:
+        """A registered name stands for a client that does the work itself. It never becomes a program."""
+        handed_over = {DELEGATE: ExecutorSettings("delegate"), MANUAL: ExecutorSettings("manual")}
+        handed_over |= {name: ExecutorSettings("delegate", tags) for name, tags in registered(ledger).items()}
+        return {name: Member(name, settings) for name, settings in handed_over.items()} | self.own()
+
+    def register(self, ledger: Ledger, name: str, abilities: list[str]) -> None:
+        if name in self.own():
+            raise Mistake(f"{name!r} is one of planrun's own executors.", "Register under another name.")
+        ledger.save(_REGISTERED, registered(ledger) | {name: abilities})
+
+
+def registered(ledger: Ledger) -> dict[str, list[str]]:
+    return ledger.state(_REGISTERED, dict[str, list[str]])
+
+
+def clear_registered(ledger: Ledger) -> None:
+    ledger.save(_REGISTERED, {})
+
+
+def named(members: Mapping[str, Member], name: str) -> Member:
+    if name in members:
+        return members[name]
+    hint = suggest(name, members)
+    if name in KNOWN_PROGRAMS:
+        hint = f'Add [executors.{name}] with kind = "{name}" to planrun.toml.'
+        hint = hint if shutil.which(name) else executor_missing_hint(name)
+    raise Mistake(f"There is no executor {name!r}.", hint)
