@@ -5,6 +5,7 @@ UV := "$(BIN)/uv" --quiet --no-python-downloads
 # The slowest come first, since installs run side by side.
 PROGRAMS := $(patsubst %,.tools/%/installed,node-agents python-aider node-servers python-robonix python-servers)
 NODE_AGENTS := @openai/codex@0.177.3 opencode-ai@1.19.5 @anthropic-ai/claude-code@2.1.358 @google/gemini-cli@0.72.0
+NODE_SERVERS := $(addprefix @modelcontextprotocol/,server-filesystem server-everything sdk)
 STUBS := planrun/_robonix/stubs
 protoc = "$(BIN)/python" -m grpc_tools.protoc -Iproto --python_out=$(1) --pyi_out=$(1) proto/$(STUBS)/*.proto
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/python-servers/bin
@@ -73,9 +74,9 @@ AIDER_PYTHON := '>=3.10,<3.13'
 HAS_NODE := command -v npm >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'
 NPM_INSTALL = npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts
 
-.tools/node-servers/installed:
+.tools/node-servers/installed: Makefile
 	@mkdir -p $(@D)
-	if command -v npm >/dev/null; then $(NPM_INSTALL) @modelcontextprotocol/server-filesystem && touch $@; fi
+	if command -v npm >/dev/null; then $(NPM_INSTALL) $(NODE_SERVERS) && touch $@; fi
 
 # Two of them link their binary in a script. Gemini's scripts would compile add-ons that it does not need.
 .tools/node-agents/installed: Makefile
