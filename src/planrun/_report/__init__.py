@@ -1,0 +1,1 @@
+"""Pictures of plans and runs: a page, and a Mermaid chart. They give text, and write nothing."""
