@@ -17,7 +17,7 @@ ifneq ($(INDEX),)
 export UV_DEFAULT_INDEX := $(INDEX)
 endif
 
-.PHONY: demo test test-setup lint bench stubs
+.PHONY: demo test test-setup lint crash bench stubs
 
 demo: .venv/planrun.installed .tools/python-servers/installed
 	@mkdir -p .tools/demo
@@ -41,6 +41,9 @@ lint: .venv/lint.installed
 
 stubs: .venv/lint.installed
 	$(call protoc,src)
+
+crash: .venv/test.installed
+	"$(BIN)/python" -m tests.resume.crashes $(ARGS)
 
 bench: .venv/bench.installed
 	"$(BIN)/python" -m benchmarks $(ARGS)
