@@ -1,4 +1,4 @@
-"""The real agents, each against the mock model."""
+"""The real agents, each in a task step with a check, against the mock model."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 
 from tests.agents.real import settings_for
 from tests.support.mock_model import REPLY, TOKENS_IN, TOKENS_OUT, mock_model
+from tests.support.plans import run_plan
 
 # The one that speaks ACP is opencode.
 KINDS = ["aider", "codex", "opencode", "claude", "gemini", "acp"]
@@ -42,21 +43,29 @@ def settings(kind, model, tmp_path_factory):
     return settings_for(kind, model.url, tmp_path_factory.mktemp(kind))
 
 
+async def run_task(settings, task):
+    step = {"op": "do", "task": task, "executor": "coder", "check": CHECK}
+    return (await run_plan(step, config={"executors": {"coder": settings}})).result
+
+
 def assert_it_was_told(model, task):
     assert task in json.dumps(model.requests, ensure_ascii=False)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-async def test_it_fixes_a_failing_test(kind, settings, model, work, workspace):
+async def test_it_fixes_a_failing_test(kind, settings, model, workspace):
     git_config = (workspace / ".git/config").read_text()
-    worked = await work(settings, TASK)
-    assert worked.result.ok, worked.result.failure
-    assert worked.result.text.startswith(REPLY)
+    assert subprocess.run(CHECK, capture_output=True, check=False).returncode == 1
+    result = await run_task(settings, TASK)
+    assert result.ok, result.failure
+    data = result.data
+    assert (data["verified"], data["changed_files"], data["model"]) == (True, ["calc.py"], settings["model"])
+    assert data["deliverable"].startswith(REPLY)
     assert (workspace / "calc.py").read_text() == FIXED
     # Over ACP, opencode reports only its last request.
     requests = 1 if kind == "acp" else len(model.requests)
-    assert (worked.tokens_in, worked.tokens_out) == (TOKENS_IN * requests, TOKENS_OUT * requests)
-    assert (worked.cost > 0) == (kind not in ("codex", "gemini"))
+    assert (data["tokens_in"], data["tokens_out"]) == (TOKENS_IN * requests, TOKENS_OUT * requests)
+    assert (data["cost"] > 0) == (kind not in ("codex", "gemini"))
     assert_it_was_told(model, TASK)
     assert git("status", "--porcelain", "--ignored") == " M calc.py\n"
     assert git("rev-list", "--all", "--count") == "1\n"
@@ -67,10 +76,11 @@ async def test_it_fixes_a_failing_test(kind, settings, model, work, workspace):
     ("status", "failure_kind", "hint"), [(401, "INVALID_CREDENTIAL", "valid key"), (429, "RATE_LIMIT", "rate limit")]
 )
 @pytest.mark.parametrize("kind", KINDS)
-async def test_a_refusal_has_its_kind_and_few_retries(settings, model, work, status, failure_kind, hint):
+async def test_a_refusal_has_its_kind_and_few_retries(settings, model, status, failure_kind, hint):
     model.status = status
-    failure = (await work(settings, "Fix calc.py.")).result.failure
-    assert failure.kind == failure_kind
+    result = await run_task(settings, "Fix calc.py.")
+    failure = result.failure
+    assert (failure.kind, result.data["verified"], len(result.data["attempts"])) == (failure_kind, False, 1)
     assert hint in failure.hint
     assert "\n" not in failure.message
     assert 1 <= len(model.requests) <= 12
@@ -78,10 +88,10 @@ async def test_a_refusal_has_its_kind_and_few_retries(settings, model, work, sta
 
 
 @pytest.mark.parametrize("kind", ["aider"])
-async def test_aider_makes_no_repository_and_takes_no_slash_command(settings, model, work, workspace):
+async def test_aider_makes_no_repository_and_takes_no_slash_command(settings, model, workspace):
     shutil.rmtree(workspace / ".git")
     task = "/run touch ran # Fix calc.py."
-    assert (await work(settings, task)).result.ok
+    assert (await run_task(settings, task)).data["verified"]
     assert_it_was_told(model, task)
     assert_it_was_told(model, BROKEN.splitlines()[0])
     assert (workspace / "calc.py").read_text() == FIXED
