@@ -25,6 +25,7 @@ READ_ONLY = {"readOnlyHint": True}
 writing = threading.Lock()
 sessions = {}
 jobs = {}
+answers = {}
 
 
 def note(**entry):
@@ -47,6 +48,8 @@ def act(args, call):
         token = call.message["params"]["_meta"]["progressToken"]
         call.notify("progress", progressToken=token, progress=done, total=4, message=f"{done} of 4")
     wait_for(args.get("wait_for"))
+    if "elicit" in args:
+        return text(call.elicit(args["elicit"], args.get("withdraw_after"), args.get("end_after")))
     if "die" in args:
         print(args["die"], file=sys.stderr, flush=True)
         os._exit(7)
@@ -61,6 +64,10 @@ def act(args, call):
         return call.answer(error={"code": args["error"], "message": "not today"})
     if "second_round" in args and "requestState" not in call.message["params"]:
         return {"resultType": "input_required", "requestState": "half done"}
+    if "input" in args:
+        given = call.message["params"].get("inputResponses")
+        asked = {"only": {"method": "elicitation/create", "params": args["input"]}}
+        return text(given["only"]) if given else {"resultType": "input_required", "inputRequests": asked}
     return args.get("result") or text("x" * args["size"] if "size" in args else args)
 
 
@@ -111,6 +118,37 @@ def cancel(args, call):
     return act(turn, call)
 
 
+def start_task(args, call):
+    """As for `start`, with MCP's statuses. `outcome` is what tasks/result does."""
+    if "start" in args:
+        return act(args["start"], call)
+    task_id = uuid.uuid4().hex
+    token = call.message["params"]["_meta"]["progressToken"]
+    jobs[task_id] = {"polls": ["working"], "cancels": [{}], "stopping": ["cancelled"], "token": token} | args
+    return {"task": {"taskId": task_id, "status": "working"}}
+
+
+def serve_task(method, task_id, call):
+    if not (job := jobs.get(task_id)):
+        return act({"error": -32602}, call)
+    if method == "tasks/cancel":
+        return cancel({"run_id": task_id}, call)
+    if method == "tasks/result":
+        outcome = job.get("outcome", {"result": text("done")})
+        if "elicit" not in outcome:
+            return act(outcome, call)
+        related = {"_meta": {"io.modelcontextprotocol/related-task": {"taskId": task_id}}}
+        answer = call.elicit(outcome["elicit"] | related)
+        job["polls"] = ["completed"] if answer["action"] != "cancel" else job["polls"]
+        return text(answer)
+    if "done" in job:
+        call.notify("progress", progressToken=job["token"], progress=job["done"], total=4)
+    turn = _next(job["polls"])
+    return (
+        {"taskId": task_id, "status": turn, "statusMessage": f"is {turn}"} if isinstance(turn, str) else act(turn, call)
+    )
+
+
 TOOLS = {
     "act": act,
     "look": act,
@@ -148,18 +186,36 @@ class Call:
     def answer(self, **outcome):
         self.send(json.dumps({"jsonrpc": "2.0", "id": self.message["id"], **outcome}).encode())
 
+    def elicit(self, params, withdraw_after=None, end_after=None):
+        name = uuid.uuid4().hex
+        answers[name] = queue.Queue()
+        self.send(json.dumps({"jsonrpc": "2.0", "id": name, "method": "elicitation/create", "params": params}).encode())
+        if not withdraw_after:
+            return answers[name].get()
+        wait_for(withdraw_after)
+        self.notify("cancelled", requestId=name)
+        wait_for(end_after)
+        return "never mind"
+
     def serve(self):
         method, params = self.message.get("method"), self.message.get("params", {})
         newest = OPTIONS.get("newest")
+        if not method and self.message.get("id") in answers:
+            answers[self.message["id"]].put(self.message.get("result") or self.message["error"])
         if "id" not in self.message or not method:
             return
         if method == "initialize" and not newest:
             who = {"name": "unruly", "version": "1"}
-            result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": who}
+            able = {"tools": {}} | OPTIONS.get("capabilities", {})
+            result = {"protocolVersion": params["protocolVersion"], "capabilities": able, "serverInfo": who}
         elif method == "server/discover" and newest:
             result = {"supportedVersions": [NEWEST], "capabilities": {"tools": {}}}
         elif method == "tools/list":
             result = list_tools(params)
+        elif method == "tools/call" and "task" in params:
+            result = start_task(params["arguments"], self)
+        elif method.startswith("tasks/"):
+            result = serve_task(method, params["taskId"], self)
         elif method == "tools/call":
             result = TOOLS.get(params["name"], act)(params.get("arguments", {}), self)
         else:
@@ -228,7 +284,8 @@ class Handler(BaseHTTPRequestHandler):
             self.begin(202)
             session = sessions[name]
             return Call(message, session, lambda data, end=None: session["events"].put(data)).serve_aside()
-        if "id" not in message:
+        if "id" not in message or "method" not in message:
+            Call(message, {}, None).serve()
             return self.begin(202)
         if message["method"] == "initialize" and not OPTIONS.get("newest"):
             sessions[name := uuid.uuid4().hex] = {}

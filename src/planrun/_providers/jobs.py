@@ -17,10 +17,11 @@ from planrun._plan.results import Failure, Result, failed, parse_container, with
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import shorten
-from planrun._providers.provider import Attempt, Progress, Provider, Tool
+from planrun._providers.provider import Attempt, Progress, Provider, Tool, nobody
 
 _FIRST_POLL = 0.05
 _SLOWEST_POLL = 2.0
+_SLOWEST_POLL_ASKED_FOR = 60.0
 _SLOWEST_POLL_AFTER_CANCEL = 0.25
 _SLOWING = 1.4
 _LAST_CANCEL_SECONDS = 0.25
@@ -50,7 +51,7 @@ def with_jobs(tools: Mapping[str, Tool], configured: Mapping[str, JobTools]) -> 
 
 
 def half_declared(tool: Tool, tools: Mapping[str, Tool]) -> Failure | None:
-    for name in tool.job or ():
+    for name in () if tool._controls else tool.job or ():
         if name not in tools:
             message = f"{tool.cap} is half a job: its provider has no tool {name!r}."
             hint = "A job needs both a status and a cancel tool. Add it, or name it under [jobs] in planrun.toml."
@@ -70,7 +71,7 @@ class Jobs:
     async def _existing(self, provider: Provider, tool: Tool, attempt: Attempt) -> "_Job":
         assert tool.job is not None
         tools = await provider.tools()
-        job = _Job(provider, tools[tool.job[0]], tools[tool.job[1]], attempt, self._timing)
+        job = _Job(provider, *(tool._controls or (tools[tool.job[0]], tools[tool.job[1]])), attempt, self._timing)
         job.run_id = attempt.job or None
         return job
 
@@ -98,7 +99,7 @@ class Jobs:
         if failure := half_declared(tool, tools):
             return Result("failed", "none", failure)
         assert tool.job is not None
-        status, cancel = (tools[name] for name in tool.job)
+        status, cancel = tool._controls or (tools[name] for name in tool.job)
         self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
         turn = None if self._gives_ids[tool.cap] else self._turns.setdefault(tool.cap, asyncio.Lock())
         if turn and not await attempt.stop.acquire(turn):
@@ -133,6 +134,11 @@ class _Status(NamedTuple):
     reply: Result
 
     @property
+    def poll_after(self) -> float | None:
+        seconds = self.reply.data.get("poll_after") if self.state else None
+        return min(max(seconds, _FIRST_POLL), _SLOWEST_POLL_ASKED_FOR) if isinstance(seconds, int | float) else None
+
+    @property
     def is_disowned(self) -> bool:
         """A status must have a state, so some providers say FAILED of an id that they have never heard of."""
         answer = self.reply.data
@@ -162,6 +168,8 @@ class _Job:
         if not reply.ok:
             return reply
         answer = reply.data if isinstance(reply.data, dict) else {}
+        if isinstance(outcome := answer.get("outcome"), Result):
+            return outcome
         if answer.get("accepted") is False:
             message = f"{tool.cap} did not accept the job: {shorten(reply.text, 300)}"
             return with_output(failed("TOOL_ERROR", message, "Correct what it objects to.", "finished"), reply)
@@ -190,7 +198,7 @@ class _Job:
                 failing_since = self._loop.time()
             elif self._loop.time() - failing_since >= self._timing.job_patience:
                 return await self._give_up(f"status poll failed for {self._timing.job_patience:g} s", status.reply)
-            pause = self._timing.job_poll or min(pause * _SLOWING, _SLOWEST_POLL)
+            pause = self._timing.job_poll or status.poll_after or min(pause * _SLOWING, _SLOWEST_POLL)
 
     async def _give_up(self, why: str, reply: Result) -> Result:
         kind, said = (reply.failure.kind, reply.failure.message) if reply.failure else ("TOOL_ERROR", reply.text)
@@ -204,6 +212,7 @@ class _Job:
 
     async def _stop(self, cause: Result, seconds: float) -> Result:
         """Cancel the job, and poll until it has ended, for `seconds` in all."""
+        self._attempt = self._attempt._replace(ask=nobody)
         told = False
         pause = _FIRST_POLL
         with self._attempt.stop.shielded() as waiting, waiting.after(seconds):
@@ -237,7 +246,8 @@ class _Job:
     async def _call(self, tool: Tool, stop: Stop) -> Result:
         args = {} if self.run_id is None else {"run_id": self.run_id}
         with Stop(stop) as own, own.after(self._timing.job_patience, tool.cap):
-            return own.cause or await self._provider.call(tool, args, Attempt(own, 0, lambda _: None, follows_up=True))
+            attempt = Attempt(own, 0, lambda _: None, follows_up=True, ask=self._attempt.ask)
+            return own.cause or await self._provider.call(tool, args, attempt)
 
     async def poll(self, stop: Stop) -> _Status:
         reply = await self._call(self._status_tool, stop)
@@ -255,6 +265,9 @@ class _Job:
         return _Status(state if state in _LIVE + _ENDED else None, reply)
 
     def _ended(self, status: _Status, cause: Result | None = None) -> Result:
+        # A provider that translates another protocol has the job's result apart from its status.
+        if isinstance(outcome := status.reply.data.get("outcome"), Result):
+            return outcome
         if status.state == "SUCCEEDED":
             return status.reply
         detail = status.reply.data.get("detail")

@@ -1,7 +1,7 @@
 """What the step path expects of a provider."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
@@ -27,6 +27,8 @@ class Tool:
     idempotent: bool = False
     job: tuple[str, str] | None = None
     """If it starts a job, the names of the status and cancel tools."""
+    _controls: "tuple[Tool, Tool] | None" = field(default=None, repr=False)
+    """Those two, where they are not among the provider's tools."""
 
     @property
     def cap(self) -> str:

@@ -69,9 +69,9 @@ class Voice:
         if not await stop.acquire(turn):
             return None
         try:
-            answer = await self._context.controls.ask(event, stop, self._context.shared.timing)
+            return await self._context.controls.ask(event, stop, self._context.shared.timing)
         finally:
             turn.release()
-        if answer:
-            self._emit(node_state(self._call, self._op_id, "running", self.attempt))
-        return answer
+            # The step also goes on when the question is taken back.
+            if not stop.cause:
+                self._emit(node_state(self._call, self._op_id, "running", self.attempt))

@@ -1,1 +1,1 @@
-"""MCP servers as providers. The SDK is slow to import, so only `session` and the transports name it."""
+"""MCP servers as providers. The SDK is slow to import, so only `session`, and what it imports, name it."""

@@ -9,9 +9,11 @@ async def forgive(message: MCPMessage[Any], call_next: SendNext) -> dict[str, An
     result = await call_next(message)
     if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
         return result | {"tools": [_tool(tool) for tool in tools if isinstance(tool, dict)]}
-    if message.method == "tools/call":
+    if message.method in ("tools/call", "tasks/result"):
         stated = {key: value for key, value in result.items() if value is not None}
-        return {"content": []} | stated if "structuredContent" in stated else stated
+        # The SDK knows no tasks, and would refuse one for its lack of content.
+        is_task = "task" in stated and "task" in message.params
+        return {"content": []} | stated if is_task or "structuredContent" in stated else stated
     return result
 
 

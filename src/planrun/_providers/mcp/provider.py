@@ -92,7 +92,7 @@ class McpServer:
                 return unavailable.result, False
         if attempt.stop.cause or session is None:
             return attempt.stop.result("none"), False
-        result, turned_away = await session.call(tool.name, args, attempt)
+        result, turned_away = await session.call(tool, args, attempt)
         self._unreachable = result.failure is not None and result.failure.kind == "NETWORK_ERROR"
         return result, turned_away
 

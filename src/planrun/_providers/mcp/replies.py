@@ -60,6 +60,9 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
         return _http_failure(
             server, delivery.status, delivery.session_lost, said if code not in (None, mcp_types.INTERNAL_ERROR) else ""
         )
+    if isinstance(error, MCPError) and code == mcp_types.URL_ELICITATION_REQUIRED:
+        message = f"The server {server!r} wants a visit first. {shorten(_visits(error.data), _LONGEST_MESSAGE) or said}"
+        return failed("DENIED", message, "If you trust the address, open it yourself. Then resume the run.", "finished")
     if code is None:
         message = f"The server {server!r} answered in a way that planrun cannot use: {said}"
         return failed("UNKNOWN", message, "See the server's log.", "unknown")
@@ -67,6 +70,14 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
         message = f"The server {server!r} gave no usable answer: {said.rstrip('.')}.{last_words}"
         return failed("CONNECTION_LOST", message, "See the server's log for what it did.", "unknown")
     return failed("TOOL_ERROR", f"{said} (error {code})", "Correct what the server complains of.", "finished")
+
+
+def _visits(data: object) -> str:
+    try:
+        visits = mcp_types.ElicitationRequiredErrorData.model_validate(data).elicitations
+    except ValueError:
+        return ""
+    return "\n".join(f"{visit.message} {visit.url}" for visit in visits)
 
 
 def _http_failure(server: str, status: int, session_lost: bool, said: str) -> Result:

@@ -12,20 +12,25 @@ from importlib.metadata import version
 from typing import Any
 
 import mcp_types
-from mcp.client import Client
+from mcp.client import Client, MCPMessage, SendNext
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import RootModel
 
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, too_large
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._providers.mcp.delivery import DELIVERY, Delivery, Refused
+from planrun._providers.mcp.elicitation import Elicitations
 from planrun._providers.mcp.http import sse_transport, streamable_transport
 from planrun._providers.mcp.leniency import forgive
 from planrun._providers.mcp.replies import failure_of, result_of
 from planrun._providers.mcp.server_process import ServerProcess
 from planrun._providers.mcp.servers_file import Address
+from planrun._providers.mcp.spans import describe_request
 from planrun._providers.mcp.stdio import stdio_transport
+from planrun._providers.mcp.tasks import Control, Tasks, as_job, runs_as_task
 from planrun._providers.provider import Attempt, Progress, Tool, Unavailable
 
 # Without a handler, Python prints the SDK's warnings and tracebacks over our output. We report what matters ourselves.
@@ -51,6 +56,8 @@ class Session:
         self._idle.set()
         self._calls = 0
         self._lost = False
+        self._elicitations = Elicitations(name)
+        self._tasks = Tasks(self._request, self._elicitations, limits.result_bytes)
         self.tools: dict[str, Tool] = {}
         self.tools_changed = False
 
@@ -93,7 +100,8 @@ class Session:
                 self._transport(),
                 mode=mode,
                 cache=None,
-                middleware=[forgive],
+                middleware=[self._on_sending],
+                elicitation_callback=self._elicitations.answer,
                 validate_tool_results=False,
                 client_info=_WHO_WE_ARE,
                 message_handler=self._on_message,
@@ -103,6 +111,8 @@ class Session:
                 await self._closing.wait()
         except Exception as error:  # noqa: BLE001
             return error
+        finally:
+            self._tasks.leave_all()
         return None
 
     def _transport(self) -> AbstractAsyncContextManager[Any]:
@@ -115,9 +125,20 @@ class Session:
     def _lose(self) -> None:
         self._lost = True
 
+    async def _on_sending(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
+        describe_request(message, self._process is not None)
+        return await forgive(message, call_next)
+
+    async def _request(self, method: str, params: dict[str, Json]) -> dict[str, Any]:
+        """For what the SDK has no method for."""
+        request = mcp_types.Request[dict[str, Any], str](method=method, params=params)
+        return (await self._client.session.send_request(request, RootModel[dict[str, Any]])).root
+
     async def _on_message(self, message: object) -> None:
         if isinstance(message, mcp_types.ToolListChangedNotification):
             self.tools_changed = True
+        elif isinstance(message, mcp_types.ProgressNotification):
+            self._tasks.note_progress(message.params)
 
     async def list_tools(self) -> None:
         tools: dict[str, Tool] = {}
@@ -140,9 +161,11 @@ class Session:
     def _describe(self, tool: mcp_types.Tool) -> Tool:
         hints = tool.annotations or mcp_types.ToolAnnotations()
         read_only, idempotent = bool(hints.read_only_hint), bool(hints.idempotent_hint)
-        return Tool(self._name, tool.name, tool.description or "", tool.input_schema, read_only, idempotent)
+        described = Tool(self._name, tool.name, tool.description or "", tool.input_schema, read_only, idempotent)
+        has_tasks = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
+        return as_job(described) if has_tasks and runs_as_task(tool, self._client.server_capabilities) else described
 
-    async def call(self, name: str, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
+    async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
         """The result, and whether the call was turned away unread because this session is over."""
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -155,7 +178,10 @@ class Session:
         try:
             # When the call is interrupted, the SDK sends the server an MCP cancellation.
             with Interrupt(attempt.stop, attempt.grace):
-                reply = await self._client.call_tool(name, args, progress_callback=on_progress)
+                if tool._controls or isinstance(tool, Control):
+                    return await self._tasks.call(tool, args, attempt), False
+                with self._elicitations.during(attempt):
+                    reply = await self._client.call_tool(tool.name, args, progress_callback=on_progress)
                 return result_of(reply, self._limits.result_bytes), False
             return attempt.stop.result("unknown"), False
         except Exception as error:  # noqa: BLE001
