@@ -4,13 +4,14 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import control, routing, scaling, serving, step_cost
+from benchmarks import context, control, routing, scaling, serving, step_cost
 
 GROUPS = {
     "step-cost": step_cost.report,
     "scaling": scaling.report,
     "serving": serving.report,
     "control": control.report,
+    "context": context.report,
     "routing": routing.report,
 }
 

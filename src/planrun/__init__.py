@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from planrun._api.task_board import TaskBoard
     from planrun._control.requests import ControlReply
     from planrun._journal.journal import Journal, RunRecord
+    from planrun._mcp_server.serving import run_server
     from planrun._plan.errors import ConfigError, DecisionNeeded, Doubt, JournalError, PlanError, PlanrunError, Problem
     from planrun._plan.events import Event
     from planrun._plan.results import Failure, Result
@@ -34,6 +35,7 @@ __all__ = [
     "Runtime",
     "TaskBoard",
     "Tool",
+    "run_server",
 ]
 
 # Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
@@ -43,6 +45,7 @@ _HOMES = {
     "_api.task_board": ("TaskBoard",),
     "_control.requests": ("ControlReply",),
     "_journal.journal": ("Journal", "RunRecord"),
+    "_mcp_server.serving": ("run_server",),
     "_plan.errors": ("ConfigError", "DecisionNeeded", "Doubt", "JournalError", "PlanError", "PlanrunError", "Problem"),
     "_plan.events": ("Event",),
     "_plan.results": ("Failure", "Result"),

@@ -45,7 +45,9 @@ TEXTS = [
     (ROOT / "examples/wait-and-clean-up.yaml").read_text(),
 ]
 ARENAS = [
-    wire.plan(wire.sequence("S", wire.builtin("a", "list_dir"), wire.parallel("P", wire.do("b", "s", "t", {"x": [1]})))),
+    wire.plan(
+        wire.sequence("S", wire.builtin("a", "list_dir"), wire.parallel("P", wire.do("b", "s", "t", {"x": [1]})))
+    ),
     wire.plan(wire.do("a", "s", "t", "not json")),
 ]
 

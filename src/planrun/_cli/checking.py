@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-from planrun._cli.display.catalogue import tool_as_json, tool_in_brief
 from planrun._cli.display.text import as_json, complain, harmless, say
 from planrun._cli.options import Exit, Setup
 from planrun._cli.running import read_plan
@@ -11,6 +10,7 @@ from planrun._control.forms import read_form
 from planrun._plan.errors import ConfigError, Mistake, PlanError
 from planrun._plan.nodes import Json
 from planrun._providers.provider import Tool
+from planrun._providers.summaries import tool_as_json, tool_in_brief
 
 
 def check_plan(setup: Setup, plan: str, inputs: dict[str, Any]) -> Exit:
@@ -51,7 +51,7 @@ def list_tools(setup: Setup, name: str | None) -> Exit:
     elif one_tool:
         say(harmless(f"{tools[0].cap}\n\n{tools[0].description.strip()}\n\n{as_json(tools[0].schema, indent=2)}"))
     elif tools:
-        say("\n".join(map(tool_in_brief, tools)))
+        say(harmless("\n".join(map(tool_in_brief, tools))))
     for failure in failures:
         complain(f"planrun: {failure}")
     return Exit.FAILED if failures else Exit.SUCCEEDED

@@ -15,13 +15,13 @@ from planrun._cli.display import text
 from planrun._cli.display.choice import choose_display
 from planrun._cli.display.text import complain, say
 from planrun._cli.options import Exit, Setup
-from planrun._cli.signals import Signals
 from planrun._cli.watcher import Watcher
 from planrun._control.forms import read_form
 from planrun._plan.nodes import Json
 from planrun._plan.view import RunView
 from planrun._runtime.core import Core
 from planrun._runtime.execution import Execution
+from planrun._runtime.signals import Signals
 
 _Start: TypeAlias = Callable[[], Coroutine[None, None, Execution]]
 

@@ -9,13 +9,13 @@ from typing import Any
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from planrun._cli.options import Setup
-from planrun._cli.signals import Signals
 from planrun._plan.errors import ConfigError
 from planrun._plan.stop import Stop
 from planrun._robonix.access import read_access
 from planrun._robonix.serving import Serving, serve
 from planrun._robonix.upstream_settings import UpstreamSettings
 from planrun._runtime.core import Core
+from planrun._runtime.signals import Signals
 
 _OPEN_TO_ALL = "with neither TLS nor a token, anyone who can reach {} can run commands on this machine"
 

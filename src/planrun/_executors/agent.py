@@ -49,6 +49,8 @@ class Worked(NamedTuple):
     another_model_may_help: bool = False
     retry_after: float | None = None
     """Seconds, if the model's server said when to come back."""
+    code: int | None = None
+    """The program's exit code, or the server's HTTP status."""
 
 
 class Agent(Protocol):

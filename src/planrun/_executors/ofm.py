@@ -144,6 +144,7 @@ class Ofm:
             tokens_in=int(_amount(reply.usage, "prompt_tokens")),
             tokens_out=int(_amount(reply.usage, "completion_tokens")),
             cost=_amount(reply.usage, "cost"),
+            code=response.status_code,
             retry_after=_seconds(response.headers.get("retry-after", "")),
         )
 

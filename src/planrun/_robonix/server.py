@@ -12,9 +12,10 @@ from grpc_reflection.v1alpha import reflection
 
 from planrun._plan.errors import ConfigError
 from planrun._plan.settings import Limits, how_to_raise
-from planrun._robonix.access import Access, Listen, RequireToken
+from planrun._robonix.access import Access, RequireToken
 from planrun._robonix.service import ERROR, Service
 from planrun._robonix.stubs import contracts_pb2
+from planrun._runtime.listening import Listen
 
 METHODS: list[MethodDescriptor] = [service.methods[0] for service in contracts_pb2.DESCRIPTOR.services_by_name.values()]
 _NAMES = [method.containing_service.full_name for method in METHODS]

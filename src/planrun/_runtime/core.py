@@ -28,6 +28,7 @@ from planrun._runtime.execution import Execution, Launch
 from planrun._runtime.parts import Parts, Sources
 from planrun._runtime.resuming import plan_abandonment, plan_resumption
 from planrun._steps.check import CheckedPlan, check_plan
+from planrun._steps.context import Shared
 
 PlanSource: TypeAlias = Mapping[str, Any] | str | bytes | os.PathLike[str]
 
@@ -36,9 +37,9 @@ _RUN_ID = re.compile(r"\w[\w.:@-]{0,127}")
 
 class Core:
     def __init__(self, sources: Sources) -> None:
-        self._journal = sources.journal if sources.is_recorded else None
+        self.journal = sources.journal if sources.is_recorded else None
         self.runs = OwnRuns()
-        self.board: Board = SharedJournal(self._journal) if self._journal else self.runs
+        self.board: Board = SharedJournal(self.journal) if self.journal else self.runs
         self.parts = Parts(sources, self.board)
         self.config, self.catalog, self.shared = self.parts.config, self.parts.catalog, self.parts.shared
         self._recording: tuple[Writer, Listener] | None = None
@@ -53,10 +54,10 @@ class Core:
             await asyncio.to_thread(sandbox.try_out)
         async with AsyncExitStack() as closers:
             closers.callback(self.shared.office.books.close)
-            if self._journal:
-                writer = await asyncio.to_thread(Writer, self._journal, asyncio.get_running_loop())
+            if self.journal:
+                writer = await asyncio.to_thread(Writer, self.journal, asyncio.get_running_loop())
                 closers.push_async_callback(writer.aclose)
-                listener = Listener(self._journal, self.runs.apply)
+                listener = Listener(self.journal, self.runs.apply)
                 await listener.start()
                 closers.push_async_callback(listener.aclose, self.config.timing.grace)
                 self._recording = writer, listener
@@ -106,11 +107,16 @@ class Core:
         )
 
     async def start(
-        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None = None
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None = None,
+        shared: Shared | None = None,
     ) -> Execution:
         if run_id is not None and not _RUN_ID.fullmatch(run_id):
             raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
-        launch = Launch(self.shared, budget=_sound(budget))
+        launch = Launch(shared or self.shared, budget=_sound(budget))
         return await _begun(self.launch(await self.check(document, inputs), launch, run_id))
 
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
@@ -123,7 +129,7 @@ class Core:
         return await _begun(run)
 
     async def left_by(self, server: str) -> list[str]:
-        return await asyncio.to_thread(left_by, self._journal, server) if self._journal else []
+        return await asyncio.to_thread(left_by, self.journal, server) if self.journal else []
 
     async def abandon(self, run_id: str, launch: Launch) -> Execution:
         """Take over a run only to cancel its jobs, and end it."""

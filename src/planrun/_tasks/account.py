@@ -38,8 +38,8 @@ class Account:
         self._attempts: list[dict[str, Any]] = []
         self._began = time.monotonic()
 
-    def add(self, usage: Usage, result: Result) -> None:
-        self._attempts.append(msgspec.structs.asdict(usage))
+    def add(self, usage: Usage, result: Result, code: int | None) -> None:
+        self._attempts.append(msgspec.structs.asdict(usage) | {"code": code})
         self.amend(result)
 
     def amend(self, result: Result) -> None:

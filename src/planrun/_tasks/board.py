@@ -4,10 +4,13 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from planrun._journal.ledger import Ledger
 from planrun._plan.questions import Usage
-from planrun._plan.tasks import Task
-from planrun._tasks.routing import note_verdict
+from planrun._plan.tasks import Task, TaskStatus
+from planrun._tasks.roster import Roster
+from planrun._tasks.routing import note_verdict, rank_members
 
 
 def create(ledger: Ledger, task: Task) -> Task:
@@ -39,7 +42,12 @@ def move(ledger: Ledger, task_id: str, change: Callable[[Task], Task]) -> Task:
 
 
 def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage) -> Task:
-    task = move(ledger, task_id, lambda task: task.execute(deliverable))
+    """New work on a rejected task is its retry."""
+    task = move(
+        ledger,
+        task_id,
+        lambda task: (task.retry() if task.status is TaskStatus.Rejected else task).execute(deliverable),
+    )
     ledger.count_execution(task.assignee, usage)
     return task
 
@@ -55,6 +63,25 @@ def reject(ledger: Ledger, task_id: str, reason: str) -> Task:
     task = move(ledger, task_id, lambda task: task.reject(reason))
     note_verdict(ledger, task, False, None)
     return task
+
+
+def dispatch(ledger: Ledger, roster: Roster, namespace: str, agent: str, want: str) -> Task | None:
+    """Claim the oldest task whose dependencies are done: for the client that suits it best, or else for `agent`."""
+    pending = ledger.tasks(TaskStatus.Pending, namespace)
+    ready = (task for task in pending if all(_is_done(ledger.task(other)) for other in task.depends_on))
+    if (task := next(ready, None)) is None:
+        return None
+    # Nothing would start one of planrun's own agents on it.
+    clients = {name: member for name, member in roster.members(ledger).items() if member.is_handed_over}
+    tags = dict.fromkeys(tag for member in clients.values() for tag in member.settings.abilities)
+    need = want or task.need or " ".join(tag for tag in tags if tag in task.description)
+    rows = rank_members(clients, ledger, need, "coverage").rows
+    return ledger.put(replace(task, need=need).claim(rows[0]["name"] if rows else agent))
+
+
+def _is_done(task: Task | None) -> bool:
+    """One that is gone has been pruned."""
+    return task is None or bool(task.completed_by and task.status in (TaskStatus.Completed, TaskStatus.Archived))
 
 
 def cost_stats(ledger: Ledger) -> dict[str, Any]:

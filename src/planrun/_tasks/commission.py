@@ -99,7 +99,9 @@ class Commission:
         if not office.routes_models(self.member, self._order):
             return (await self._try(agent, self._order.model, attempt))[0].result
         result, tried = _NO_MODEL, list[str]()
-        while model := await office.books.transact(lambda ledger: quota.reserve(ledger, office.models, tried)):
+        while model := await office.books.transact(
+            lambda ledger: quota.reserve(ledger, office.models, office.router, tried)
+        ):
             tried.append(model)
             worked, changed = await self._try(agent, model, attempt, is_reserved=True)
             result = worked.result
@@ -123,14 +125,14 @@ class Commission:
             if self._is_unaccounted:
                 worked = await agent.run(assignment, attempt.stop, lambda line: attempt.report(Progress(message=line)))
         usage = usage_of(worked.model, worked.tokens_in, worked.tokens_out, worked.cost)
-        self._account.add(usage, worked.result)
+        self._account.add(usage, worked.result, worked.code)
         self._purse.spent += usage.cost
 
         def record(ledger: Ledger) -> None:
             if worked.result.effect != "none":
                 ledger.count_execution(self.member.name, usage)
             if is_reserved:
-                quota.settle(ledger, self._office.models, model, worked)
+                quota.settle(ledger, self._office.models, self._office.router, model, worked)
 
         await self._office.books.transact(record)
         self._is_unaccounted = False

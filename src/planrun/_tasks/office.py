@@ -36,6 +36,8 @@ class Office:
     """Where isolated tasks work, if not in the temporary directory."""
     limits: Limits
     timing: Timing
+    router: str = "default"
+    """Whose counts of the models' quotas its tasks add to."""
     owner: str = ""
     """This process's name in the journal, by which others tell whether its tasks are still load."""
 
@@ -69,7 +71,7 @@ class Office:
         member = self.choose(ledger, args)
         route = None
         if self.routes_models(member, order):
-            route = models.decide(self.models, router_state(ledger), time.time())
+            route = models.decide(self.models, router_state(ledger, self.router), time.time())
         model = route["model"] if route else order.model
         started = self.agent(member, Task()).preview(Assignment("", order.task, model, directory))
         about = {"executor": member.name, "kind": member.kind, "model": model or member.settings.model, "route": route}

@@ -23,15 +23,15 @@ def changing_router(ledger: Ledger, namespace: str = "default") -> Iterator[Rout
     ledger.save(f"models/{namespace}", state)
 
 
-def reserve(ledger: Ledger, settings: ModelSettings, tried: list[str]) -> str | None:
-    with changing_router(ledger) as state:
+def reserve(ledger: Ledger, settings: ModelSettings, router: str, tried: list[str]) -> str | None:
+    with changing_router(ledger, router) as state:
         return models.reserve(settings, state, time.time(), tried)
 
 
-def settle(ledger: Ledger, settings: ModelSettings, model: str, worked: Worked) -> None:
+def settle(ledger: Ledger, settings: ModelSettings, router: str, model: str, worked: Worked) -> None:
     """Give back a call that was never made, and rest a model that failed, even if it was the last to be tried."""
     result, kind = worked.result, worked.result.failure and worked.result.failure.kind
-    with changing_router(ledger) as state:
+    with changing_router(ledger, router) as state:
         if result.effect == "none" and (result.state != "failed" or kind in _OUR_OWN_DOING):
             models.refund(state, model)
         elif worked.another_model_may_help or kind == "RATE_LIMIT":

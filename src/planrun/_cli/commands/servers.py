@@ -25,4 +25,24 @@ def serve(
     serve_servers(Setup(mcp, config, workspace, as_json, sandbox), **options)
 
 
-COMMANDS = (serve,)
+@click.command("mcp")
+@click.option("--listen", metavar="ADDRESS", help="Serve Streamable HTTP at /mcp on this loopback address, not stdio.")
+@click.option(
+    "--token-file", metavar="FILE", help="The bearer token for HTTP.  [default: $PLANRUN_TOKEN, or a new one]"
+)
+@click.option("--budget", metavar="USD", type=click.FloatRange(0, 1e9), help="For the tasks of each run.")
+@click.option("--plans-only", is_flag=True, help="Leave out FIST-Mbt's tools, which take room in the model's context.")
+@sandbox_option
+@shared_options(uses_servers=True)
+def mcp_server(
+    listen: str | None, token_file: str | None, budget: float | None, plans_only: bool, **shared: Any
+) -> None:
+    """Be an MCP server, so that a model can check and run plans."""
+    from planrun._mcp_server.serving import serve
+    from planrun._runtime.listening import read_token
+
+    token = read_token(token_file)
+    serve(Setup(**shared).core(recorded=True), budget, plans_only, listen, token)
+
+
+COMMANDS = (serve, mcp_server)

@@ -91,7 +91,7 @@ class CliAgent:
             report.reply.clear()
             result = too_large(self._most_bytes, "stopped" if ended.gone else "unknown")
             return report.worked(result)._replace(another_model_may_help=False)
-        return report.worked(report.verdict(ended, stop))
+        return report.worked(report.verdict(ended, stop))._replace(code=ended.code)
 
     def _command(self, dialect: Dialect) -> Command:
         return self._program.command(dialect.assignment, dialect.arguments(), dialect.environment())

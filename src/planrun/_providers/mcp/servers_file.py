@@ -76,9 +76,14 @@ def read_servers(source: str | os.PathLike[str] | Mapping[str, Json]) -> dict[st
     if not tables or not all(isinstance(table, Mapping) for table in tables):
         raise ConfigError(f'{shown} lists no servers. It needs an object under "mcpServers" or "servers".')
     entries = {name: entry for table in tables for name, entry in table.items()}
-    return {
-        name: entry for name, entry in entries.items() if not (isinstance(entry, Mapping) and entry.get("disabled"))
-    }
+    return {name: entry for name, entry in entries.items() if not (isinstance(entry, Mapping) and _is_left_out(entry))}
+
+
+def _is_left_out(entry: Mapping[str, Json]) -> bool:
+    """The file that tells a host how to start `planrun mcp` is usually the one that planrun reads too."""
+    args = entry.get("args")
+    line = " ".join(map(str, [entry.get("command"), *(args if isinstance(args, list) else ())]))
+    return bool(entry.get("disabled") or re.search(r"(^|[/ ])planrun mcp( |$)", line))
 
 
 def read_entry(raw: Json, workspace: Path, environment: Environment) -> Command | Address:

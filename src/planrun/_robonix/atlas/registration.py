@@ -10,9 +10,9 @@ import msgspec
 
 from planrun._plan.errors import ConfigError
 from planrun._providers.provider import Tool
-from planrun._robonix.access import Listen
 from planrun._robonix.atlas.client import Atlas, AtlasError
 from planrun._robonix.stubs import atlas_pb2
+from planrun._runtime.listening import Listen
 
 _log = logging.getLogger("planrun.robonix")
 _NAMESPACE = "robonix/system/executor"

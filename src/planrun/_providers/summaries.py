@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
-from planrun._cli.display.text import as_json, one_line
+import msgspec
+
 from planrun._plan.nodes import Json
+from planrun._plan.wording import shorten
 from planrun._providers.provider import Tool
 
 _MOST_CHOICES = 8
@@ -20,7 +22,11 @@ def tool_in_brief(tool: Tool) -> str:
     flags = ["job"] * bool(tool.job) + (["read-only"] if tool.read_only else ["idempotent"] * tool.idempotent)
     line = f"{tool.cap}({_fields(tool.schema, tool.schema, 0)})" + "".join(f" [{flag}]" for flag in flags)
     sentence = re.split(r"(?<=[.。])\s|\n\s*\n", tool.description.strip(), maxsplit=1)[0]
-    return one_line(line, 600) + (f"\n    {one_line(sentence, 160)}" if sentence else "")
+    return _one_line(line, 600) + (f"\n    {_one_line(sentence, 160)}" if sentence else "")
+
+
+def _one_line(text: str, most: int) -> str:
+    return shorten(" ".join(text.split()), most)
 
 
 def _fields(schema: Json, root: Json, depth: int) -> str:
@@ -38,7 +44,7 @@ def _type(schema: Json, root: Json, depth: int) -> str:
     if not isinstance(schema, dict) or depth > _DEEPEST + 2:
         return "any"
     if isinstance(choices := schema.get("enum"), list) and len(choices) <= _MOST_CHOICES:
-        return "|".join(map(as_json, choices))
+        return "|".join(msgspec.json.encode(choice).decode() for choice in choices)
     if isinstance(options := schema.get("anyOf") or schema.get("oneOf"), list):
         return "|".join(dict.fromkeys(_type(option, root, depth + 1) for option in options))
     kind = schema.get("type", "any")

@@ -1,0 +1,1 @@
+"""The MCP face: planrun as a server, for a model to drive."""
