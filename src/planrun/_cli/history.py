@@ -48,7 +48,7 @@ def _table(records: list[RunRecord]) -> str:
 
 
 def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
-    with Journal() as journal:
+    with Journal._sound() as journal:
         pruned = journal.prune(older_than, dry_run=dry_run)
     in_words = f"{'Would delete' if dry_run else 'Deleted'} {count(len(pruned), 'run')}."
     say(text.as_json({"count": len(pruned), "runs": pruned, "dry_run": dry_run}) if as_json else in_words)

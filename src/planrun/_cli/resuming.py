@@ -19,7 +19,7 @@ _MOST_IN_FULL = 20
 def resume_run(
     setup: Setup, run_id: str, rerun: list[str], skip: list[str], budget: float | None, detached: bool
 ) -> Exit:
-    with Journal() as journal:
+    with Journal._sound() as journal:
         origin = journal._origin(run_id)
     had = Setup(
         setup.mcp or origin.mcp,

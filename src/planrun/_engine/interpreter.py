@@ -16,7 +16,7 @@ from planrun._plan.events import node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
 from planrun._plan.past import Past, Pasts
-from planrun._plan.results import CANCELED, SKIPPED, Result, bad_expression, combined_effect, is_failure
+from planrun._plan.results import CANCELED, NOT_REACHED, SKIPPED, Result, bad_expression, combined_effect, is_failure
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of
@@ -140,6 +140,8 @@ class Interpreter:
 
     async def _branch(self, node: Parallel | Race, turn: str, scope: Scope, stop: Stop) -> Verdict:
         scopes = [Scope(scope, {}) for _ in node.children]
+        # Up front, since a branch that ends at once would keep the others from being reached.
+        settled = await self._settled(node, turn, scopes) if self._pasts else {}
 
         def run(number: int, stop: Stop) -> Awaitable[Result]:
             return self._visit(node.children[number], turn, scopes[number], stop)
@@ -149,10 +151,15 @@ class Interpreter:
             verdict = await operators.first_success(len(scopes), run, stop, pace)
         else:
             verdict = await operators.side_by_side(len(scopes), run, stop, pace, node.max_parallel, node.fail_fast)
+        verdict = _with_settled(verdict, settled, isinstance(node, Parallel))
         # A name that several runners of a race bind is the winner's.
         for branch in scopes if verdict.winner is None else [*scopes, scopes[verdict.winner]]:
             scope.adopt(branch)
         return verdict
+
+    async def _settled(self, node: Parallel | Race, turn: str, scopes: list[Scope]) -> dict[int, Result]:
+        results = [await self._restorer.restore(child, turn, scopes[n]) for n, child in enumerate(node.children)]
+        return {number: result for number, result in enumerate(results) if result is not NOT_REACHED}
 
     async def _loop(self, node: ForEach, items: list[Json], turn: str, scope: Scope, stop: Stop) -> Verdict:
         async def run(number: int, stop: Stop) -> Result:
@@ -187,3 +194,12 @@ class Interpreter:
                     state = "failed" if cleaned.failure else "canceled"
                     result = replace(result, state=state, failure=cleaned.failure)
         return result
+
+
+def _with_settled(verdict: Verdict, settled: Mapping[int, Result], has_items: bool) -> Verdict:
+    if not settled:
+        return verdict
+    result = verdict.result
+    items = [settled.get(*each) for each in enumerate(result.items or ())] if has_items else result.items
+    effect = combined_effect(each.effect for each in (result, *settled.values()))
+    return verdict._replace(result=replace(result, effect=effect, items=items))

@@ -30,10 +30,10 @@ class Restorer:
             else:
                 items = await self._children(node, past, turn, scope)
             result = replace(result, items=None if result.state == "skipped" else items)
+            for child in node.cleanup:
+                await self.restore(child, turn, scope)
         if node.bind and result.state != "pending":
             scope.bind(node.bind, result)
-        for child in () if isinstance(node, Call) else node.cleanup:
-            await self.restore(child, turn, scope)
         return result
 
     async def _children(self, node: AnyOperator, past: Past, turn: str, scope: Scope) -> list[Result] | None:
@@ -42,7 +42,11 @@ class Restorer:
 
         # A name that several runners of a race bind is the winner's.
         children = sorted(node.children, key=is_winner) if isinstance(node, Race) else node.children
-        results = [await self.restore(child, turn, scope) for child in children]
+        results = []
+        for child in children:
+            results.append(await self.restore(child, turn, scope))
+            if is_winner(child):
+                break  # A fallback's later choices may have ends from before it started over.
         if isinstance(node, Parallel):
             return results
         ran = [result for result in results if result.state not in ("pending", "skipped")]

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ from planrun._plan.errors import JournalError
 _APPLICATION_ID = 0x706C6E72  # "plnr"
 _BUSY_SECONDS = 30
 _FILE_NAME = "journal.db"
+_IF_DAMAGED = "Move it away, or set PLANRUN_HOME to another directory."
 
 # The format's version is the number of these that have been applied. Add to the end; never edit one that is released.
 _MIGRATIONS = (
@@ -93,10 +94,30 @@ def explained(path: Path, doing: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        hint = " Move it away, or set PLANRUN_HOME to another directory." if damaged else ""
+        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        hint = f" {_IF_DAMAGED}" if is_damaged else ""
         cause = getattr(error, "strerror", error)
         raise JournalError(f"The journal {path} cannot be {doing}: {cause}.{hint}") from None
+
+
+def damaged(path: Path, how: str) -> JournalError:
+    return JournalError(f"The journal {path} is damaged: {how}. {_IF_DAMAGED}")
+
+
+def _reader(path: Path) -> "closing[sqlite3.Connection]":
+    """Unlike one that may write, it does not move the write-ahead log into the file as it closes."""
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=_BUSY_SECONDS))
+
+
+def require_sound(path: Path) -> None:
+    """It reads every page, so it is for those who are about to rely on the past, or to delete it."""
+    with explained(path, "opened"):
+        if path.is_file() and path.stat().st_size:
+            with _reader(path) as reader:
+                _format_of(reader, path)
+                (found,) = reader.execute("PRAGMA quick_check(1)").fetchone()
+            if found != "ok":
+                raise damaged(path, found.splitlines()[-1])
 
 
 def open_lock_file(path: Path) -> BinaryIO:
@@ -109,6 +130,7 @@ def connect(path: Path) -> sqlite3.Connection:
         with suppress(FileExistsError):
             # Only if it is new: closing a file drops the locks that this process's other connections hold on it.
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        _look_before_opening(path)
         connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             _prepare(connection, path)
@@ -135,7 +157,14 @@ def _setting_up(path: Path) -> Iterator[None]:
         yield
 
 
-def _prepare(connection: sqlite3.Connection, path: Path) -> None:
+def _look_before_opening(path: Path) -> None:
+    """If a crash has left a write-ahead log, a journal that is refused must keep it as it is."""
+    if files_of(path)[1].exists():
+        with _reader(path) as reader:
+            _format_of(reader, path)
+
+
+def _format_of(connection: sqlite3.Connection, path: Path) -> int:
     version, application, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
     ).fetchone()
@@ -146,6 +175,11 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
             f"The journal {path} has format {version}, from a newer planrun; this one reads up to {len(_MIGRATIONS)}. "
             "Upgrade planrun, or set PLANRUN_HOME to another directory."
         )
+    return int(version)
+
+
+def _prepare(connection: sqlite3.Connection, path: Path) -> None:
+    version = _format_of(connection, path)
     if version == 0:
         path.chmod(0o600)  # It may be an empty file that was there already.
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # So that pruning gives space back.

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec import Struct
 
-from planrun._journal.database import connect, explained, journal_path
+from planrun._journal.database import connect, damaged, explained, journal_path, require_sound
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import owner_of
 from planrun._journal.pruning import prune
@@ -42,6 +42,12 @@ class Journal:
         self.path: Path = journal_path(path)
         self._connection = connect(self.path)
 
+    @classmethod
+    def _sound(cls, path: Path | None = None) -> Self:
+        """Looks for damage before it opens the file for writing."""
+        require_sound(journal_path(path))
+        return cls(path)
+
     def __enter__(self) -> Self:
         return self
 
@@ -72,6 +78,7 @@ class Journal:
 
     def prune(self, older_than: float, *, dry_run: bool = False) -> list[str]:
         """Delete the runs that have been idle for that many seconds, and give their ids. Live runs and trust stay."""
+        require_sound(self.path)
         with explained(self.path, "pruned"):
             return prune(self._connection, self.path, time.time() - older_than, dry_run)
 
@@ -101,7 +108,7 @@ class Journal:
         try:
             return msgspec.json.decode(text, type=kind)
         except msgspec.DecodeError as error:
-            raise JournalError(f"The journal {self.path} is damaged: {error}.") from None
+            raise damaged(self.path, str(error)) from None
 
     def _query(self, query: str, *values: object) -> list[Any]:
         with explained(self.path, "read"):

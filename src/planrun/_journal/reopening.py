@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from planrun._journal.database import explained
+from planrun._journal.database import damaged, explained
 from planrun._journal.journal import Journal
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
-from planrun._plan.nodes import Json, Node
+from planrun._plan.nodes import Json, Node, walk
 
 
 class Reopened(NamedTuple):
@@ -26,7 +26,7 @@ class Reopened(NamedTuple):
 
 def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
     """It changes nothing in the journal. Raises JournalError."""
-    with Journal(path) as journal, explained(path, "opened"):
+    with Journal._sound(path) as journal, explained(path, "opened"):
         number, *_, started, _, label = journal._row(run_id)
         try:
             ownership = Ownership(run_lock(path, number, started), socket)
@@ -34,13 +34,23 @@ def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
             raise JournalError(f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow") from None
         try:
             events = list(journal.events(run_id))
-            if any(event.seq != seq for seq, event in enumerate(events, 1)):
-                raise JournalError(f"The journal {path} is damaged: some events of the run {run_id} are missing.")
             root, inputs = journal._part(run_id, "nodes", Node), journal._part(run_id, "inputs", dict[str, Any])
+            if not _is_whole(events, root, journal.run(run_id).ended is not None):
+                raise damaged(path, f"some events of the run {run_id} are missing or spoilt")
             return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, events)
         except BaseException:
             ownership.release()
             raise
+
+
+def _is_whole(events: list[Event], root: Node, has_ended: bool) -> bool:
+    ids = {node.index: node.op_id for node in walk(root)}
+
+    def fits(event: Event) -> bool:
+        return event.node is None or (event.node in ids and (event.op_id or "").startswith(ids[event.node]))
+
+    has_its_end = not has_ended or (bool(events) and events[-1].event == "plan_complete")
+    return has_its_end and all(event.seq == seq and fits(event) for seq, event in enumerate(events, 1))
 
 
 def left_by(path: Path, server: str) -> list[str]:

@@ -36,6 +36,8 @@ class Row:
         self.winner: str | None = None
         self.is_entered = False
         """Whether its `when` has held."""
+        self.is_waived = False
+        """Whether it is skipped because a person said so."""
         self.is_repeatable = False
         self.is_in_flight = False
         """Whether it was sent, and has not ended since."""
@@ -80,6 +82,9 @@ class Row:
         yield self
         for child in self.children.values():
             yield from child.subtree()
+
+    def last_seq(self) -> int:
+        return max(row.seq for row in self.subtree())
 
     def ancestors(self) -> Iterator["Row"]:
         row = self.parent
@@ -164,12 +169,14 @@ class RunView:
             if above.ended:
                 self._set_state(above, "running")
                 above.ended = above.result = above.last_end = above.winner = None
+        last_seq = top.last_seq()
         for row in list(top.subtree()):
             self.redone_at = seq if row.state == "succeeded" else self.redone_at
             self._set_state(row, "pending")
             if row is not top:
                 self._rows.pop((row.node.index, row.op_id), None)
         vars(top).update(vars(Row(top.node, top.turn, top.parent)))
+        top.seq = last_seq  # A fallback that was at this choice still is.
 
     def _set_state(self, row: Row, state: State) -> None:
         tallies = [row.parent.child_states] if row.parent else []
@@ -200,6 +207,7 @@ class RunView:
         row.started = row.started or (None if state == "paused" else event.time)
         row.message = event.message if event.waits_for else None if row.question else row.message
         row.question = event if event.waits_for else None
+        row.is_waived = event.action == "skip"
         row.is_entered = row.is_entered or state == "running" or event.args is not None
         if event.args is not None:
             row.args, row.args_seq = event.args, event.seq

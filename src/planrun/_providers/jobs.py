@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from planrun._plan.nodes import Json
-from planrun._plan.results import Failure, Result, failed, parse_container, with_output
+from planrun._plan.results import Effect, Failure, Result, failed, parse_container, with_output
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import shorten
@@ -75,18 +75,23 @@ class Jobs:
         job.run_id = attempt.job or None
         return job
 
-    async def is_known(self, provider: Provider, tool: Tool, run_id: str) -> bool:
-        """Whether the provider can say how a job that was started earlier stands. Raises Unavailable."""
+    async def loss_of(self, provider: Provider, tool: Tool, run_id: str) -> Effect | None:
+        """None if a job that was started earlier can be picked up, or else what became of it. Raises Unavailable."""
         stop = Stop()
         job = await self._existing(provider, tool, Attempt(stop, 0, lambda _: None, job=run_id))
         status = await job.poll(stop)
-        return status.state is not None and not status.is_disowned
+        if status.state is None or status.is_disowned:
+            return "unknown"
+        return "stopped" if status.state in ("CANCELED", "CANCELLED") else None
 
     async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
         job = await self._existing(provider, tool, attempt)
-        attempt.stop.listen(job.note_stop)
+        # With no run_id, a cancel would reach a job that was started meanwhile.
+        turn = asyncio.Lock() if job.run_id else self._turns.setdefault(tool.cap, asyncio.Lock())
         try:
-            return await job.follow()
+            async with turn:
+                attempt.stop.listen(job.note_stop)
+                return await job.follow()
         finally:
             attempt.stop.forget(job.note_stop)
 

@@ -10,6 +10,7 @@ from planrun._plan.errors import DecisionNeeded
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call, Node, walk
 from planrun._plan.past import Past, Pasts
+from planrun._plan.results import Effect
 from planrun._plan.view import Row, RunView
 from planrun._providers.catalog import Catalog
 from planrun._providers.provider import Unavailable
@@ -60,22 +61,24 @@ async def plan_resumption(
     # With no run_id, a cancel means the provider's latest job, which by now may be somebody else's.
     unwanted = list({job.op_id: job for job in unwanted if job.past.job}.values())
     plan = await check_again(reopened.root, survey.steps_left(), reopened.inputs, catalog, shared)
-    known = await asyncio.gather(*(_is_known(job, shared) for job in _jobs_in(survey.jobs)))
-    for row, is_known in zip(survey.jobs, known, strict=True):
-        if not is_known:
-            survey.lose_job(row)
+    losses = await asyncio.gather(*(_loss_of(job, shared) for job in _jobs_in(survey.jobs)))
+    wanted = []
+    for row, loss in zip(survey.jobs, losses, strict=True):
+        if loss:
+            survey.lose_job(row, loss)
+        else:
+            wanted += _jobs_in([row])
     if survey.doubts:
         raise DecisionNeeded(run_id, survey.doubts)
-    wanted = _jobs_in(row for row, is_known in zip(survey.jobs, known, strict=True) if is_known)
     return plan, Resumption(reopened.events, survey.pasts, unwanted, wanted, decided)
 
 
-async def _is_known(job: LeftJob, shared: Shared) -> bool:
+async def _loss_of(job: LeftJob, shared: Shared) -> Effect | None:
     with suppress(Unavailable):
         tool = await shared.tools.find(job.call.provider, job.call.tool)
-        provider = shared.tools.provider(tool.provider)
-        return bool(tool.job and job.past.job) and await shared.jobs.is_known(provider, tool, job.past.job or "")
-    return False
+        if tool.job and job.past.job:
+            return await shared.jobs.loss_of(shared.tools.provider(tool.provider), tool, job.past.job)
+    return "unknown"
 
 
 def plan_abandonment(run_id: str, reopened: Reopened) -> Resumption:

@@ -13,6 +13,9 @@ DONE = ("succeeded", "skipped")
 
 def decisions(view: RunView, rerun: Iterable[str], skip: Iterable[str]) -> Iterator[tuple[Row, Event]]:
     """Raises PlanError. Apply each event to the view before asking for the next."""
+    rerun, skip = dict.fromkeys(rerun), dict.fromkeys(skip)
+    if both := [op_id for op_id in rerun if op_id in skip]:
+        raise refusal("skip", f"{both[0]} cannot be both run again and skipped.")
     rows = {row.op_id: row for row in view.rows()}
     for op_id in rerun:
         for row in _meant(view, rows, op_id, "rerun"):

@@ -43,6 +43,7 @@ class Step:
         self._work: Work = TaskWork(context, call, op_id) if call.is_task else CallWork(context.shared, call)
         self._voice = Voice(context, call, op_id)
         self._repeatable = call.idempotent
+        self._only_reads = False
         self._ruling = ALLOWED
 
     async def run(self, stop: Stop) -> Result:
@@ -71,6 +72,7 @@ class Step:
             await self._work.aclose()
 
     def _ended(self, result: Result, earlier: Effect) -> Result:
+        earlier = "stopped" if earlier == "unknown" and self._only_reads else earlier
         # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
         if earlier != "none" and not result.ok and (earlier == "unknown" or result.effect == "none"):
             result = replace(result, effect=earlier)
@@ -85,7 +87,7 @@ class Step:
             return bad_expression(mistake)
         if isinstance(ready, Result):
             return ready
-        self._sent_args, self._repeatable = ready.args, ready.repeatable
+        self._sent_args, self._repeatable, self._only_reads = ready.args, ready.repeatable, ready.read_only
         return ready._replace(args=secrets.conceal(ready.args, call.args)) if call.computed else ready
 
     async def _try(self, args: Json, stop: Stop) -> Result:

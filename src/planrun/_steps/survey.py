@@ -1,5 +1,6 @@
 """Never twice, across processes: what of a run stands, what may run again, and what a person has to decide."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -54,11 +55,13 @@ class Survey:
 
         return list(left(self._view.root.node))
 
-    def lose_job(self, row: Row) -> None:
+    def lose_job(self, row: Row, effect: Effect) -> None:
+        """It cannot be picked up, since it has been stopped, or its provider knows nothing of it."""
         key = row.node.index, row.op_id
-        self.pasts[key] = self.pasts[key]._replace(job=None)
+        self.pasts[key] = self.pasts[key]._replace(job=None, effect="unknown" if effect == "unknown" else "none")
         if not row.is_repeatable:
-            self._doubt(row, "unknown", f"Its provider does not say what became of the job {row.job!r}.")
+            unknown = f"Its provider does not say what became of the job {row.job!r}."
+            self._doubt(row, effect, unknown if effect == "unknown" else _WHY[effect])
 
     def _settle(self, top: Row, result: Result | None = None) -> None:
         for row in top.subtree():
@@ -67,26 +70,38 @@ class Survey:
 
     def _doubt(self, row: Row, effect: Effect, reason: str) -> None:
         cap = row.node.title if isinstance(row.node, Call) else None
+        done = row
+        while done.parent and isinstance(done.parent.node, Fallback) and done in _body(done.parent):
+            done = done.parent
+        if done is not row:
+            reason += f" If it did its work, skip the fallback {done.op_id} instead, or that tries its next choice."
         self.doubts.append(Doubt(row.op_id, cap, row.args, effect, reason))
 
-    def _visit(self, row: Row) -> None:
+    def _visit(self, row: Row, fresh_from: float = 0) -> None:
+        """A `finally` is about how the work ended. What it decided before `fresh_from`, it decides again."""
         node = row.node
-        if row.state in DONE:
+        if row.seq < fresh_from and not (row.is_waived or _has_sent(row)):
+            for child in row.children.values():
+                self._visit(child, fresh_from)
+        elif row.state in DONE:
             self._settle(row)
         elif isinstance(node, Call):
             self._visit_step(row, node)
-        elif _is_cleaned_up(row) and not _has_done_its_work(row):
+        elif any(map(_has_sent, _cleanup(row))) and not _has_done_its_work(row):
             effect = row.last_end.effect if row.last_end else "unknown"
             self._doubt(row, effect, "It did not finish, and its finally has run, which may have undone its work.")
         else:
             if row.is_entered:
                 self.pasts[node.index, row.op_id] = Past(items=row.items)
             decided = self._losers(row) if isinstance(node, Race) else _left_behind(row)
+            cleanup = _cleanup(row)
             for child in sorted(row.children.values(), key=lambda child: (child.turn, child.node.index)):
                 if child in decided:
                     self._settle(child, decided[child])
-                else:
-                    self._visit(child)
+                elif child not in cleanup:
+                    self._visit(child, fresh_from)
+            for child in cleanup:
+                self._visit(child, max(fresh_from, _work_ended_at(row)))
 
     def _visit_step(self, row: Row, call: Call) -> None:
         if not row.is_entered:
@@ -124,10 +139,17 @@ def _body(row: Row) -> Iterable[Row]:
     return islice(row.all_children(), row.child_count - len(row.node.cleanup))
 
 
-def _is_cleaned_up(row: Row) -> bool:
+def _cleanup(row: Row) -> list[Row]:
     assert not isinstance(row.node, Call)
-    cleanup = (row.child(node, row.turn) for node in row.node.cleanup)
-    return any(effect_of(step) != "none" for top in cleanup for step in top.subtree() if isinstance(step.node, Call))
+    return [row.child(node, row.turn) for node in row.node.cleanup]
+
+
+def _has_sent(top: Row) -> bool:
+    return any(effect_of(row) != "none" for row in top.subtree() if isinstance(row.node, Call))
+
+
+def _work_ended_at(row: Row) -> float:
+    return max((child.seq for child in _body(row)), default=0) if _has_done_its_work(row) else math.inf
 
 
 def _has_done_its_work(row: Row) -> bool:
@@ -141,10 +163,13 @@ def _left_behind(row: Row) -> dict[Row, Result]:
     """A fallback goes on from the choice that it was at. One that had run out of choices starts over."""
     if not isinstance(row.node, Fallback):
         return {}
-    choices = [child for child in _body(row) if child.state != "skipped"]
-    current = max(choices, key=lambda child: max(each.seq for each in child.subtree()), default=None)
-    ran_out = all(child.result and child.result.failure and child.result.effect != "unknown" for child in choices)
-    if current is None or (ran_out and row.state == "failed"):
+    # One that a person skipped once it had begun still marks the place.
+    choices = [child for child in _body(row) if child.state != "skipped" or child.is_entered]
+    current = max(choices, key=Row.last_seq, default=None)
+    ends = [child.result for child in choices if child.state != "skipped"]
+    ran_out = all(end and end.failure and end.effect != "unknown" for end in ends)
+    is_told_to_go_on = current is not None and current.is_waived and current.seq > row.seq
+    if current is None or (ran_out and row.state == "failed" and not is_told_to_go_on):
         return {}
     earlier = choices[: choices.index(current)]
     return {child: child.result for child in earlier if child.result and is_failure(child.result)}
