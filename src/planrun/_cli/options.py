@@ -35,6 +35,7 @@ class Setup(NamedTuple):
     """Whether the files in the current directory stand in for those that are not given."""
 
     def core(self, *, recorded: bool, with_servers: bool = True) -> "Core":
+        from planrun._cli.exporting import exporting
         from planrun._journal.database import journal_path
         from planrun._runtime.core import Core
         from planrun._runtime.parts import Sources
@@ -46,6 +47,7 @@ class Setup(NamedTuple):
             workspace=self.workspace,
             journal=journal_path(None),
             is_recorded=recorded,
+            around=exporting if recorded else None,
             sandbox=self.sandbox,
             guarded=[Path(name).absolute() for name in _DEFAULT_FILES],
         )

@@ -29,6 +29,8 @@ class Recorder:
         self.error: JournalError | None = None
         """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
         self.on_error: Callable[[JournalError], None] = lambda error: None
+        self.on_event: Callable[[Event], None] | None = None
+        """Hears each event as it is emitted, which is before it is on disk."""
 
     def open(self) -> None:
         """The journal has the run now, so its events can follow."""
@@ -41,6 +43,8 @@ class Recorder:
     def emit(self, event: Event) -> None:
         self._events.append(event)
         event.run, event.seq, event.time = self._run_id, len(self._events), time.time()
+        if self.on_event:
+            self.on_event(event)
         if self._log is None or self.error:
             self._publish(len(self._events))
         elif not self._committing:

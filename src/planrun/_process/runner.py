@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -24,6 +25,9 @@ _MOST_AT_ONCE = 1024
 _FILES_FOR_EACH = 8
 
 LineSink: TypeAlias = Callable[[str], None]
+
+TRACE_CONTEXT: ContextVar[Callable[[], Mapping[str, str]]] = ContextVar("trace_context")
+"""Set in a step that is traced. It gives TRACEPARENT and its kin, for the step's children."""
 
 
 class Command(NamedTuple):
@@ -103,6 +107,8 @@ class Processes:
 
     async def start(self, command: Command, stdout: Sink, stderr: Sink, *, stdin: bool = False) -> Child:
         """Start a child, which the caller must `end`. Raises NotStarted."""
+        if trace_context := TRACE_CONTEXT.get(None):
+            command = command._replace(env={**command.env, **trace_context()})
         try:
             watchdog = self._watchdog = self._watchdog or Watchdog()
             with self._confined(command) as (argv, env, inherited):

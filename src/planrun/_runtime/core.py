@@ -38,6 +38,7 @@ _RUN_ID = re.compile(r"\w[\w.:@-]{0,127}")
 class Core:
     def __init__(self, sources: Sources) -> None:
         self.journal = sources.journal if sources.is_recorded else None
+        self._around = sources.around
         self.runs = OwnRuns()
         self.board: Board = SharedJournal(self.journal) if self.journal else self.runs
         self.parts = Parts(sources, self.board)
@@ -53,6 +54,8 @@ class Core:
         if sandbox := self.parts.processes.sandbox:
             await asyncio.to_thread(sandbox.try_out)
         async with AsyncExitStack() as closers:
+            if self._around:
+                await closers.enter_async_context(self._around(self._hurry))
             closers.callback(self.shared.office.books.close)
             if self.journal:
                 writer = await asyncio.to_thread(Writer, self.journal, asyncio.get_running_loop())

@@ -25,6 +25,7 @@ from planrun._steps.context import Context, Shared
 from planrun._steps.preflight import preflight
 from planrun._steps.survey import effect_of
 from planrun._tasks.account import Purse
+from planrun._tracing import trace_of
 
 RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
 
@@ -59,6 +60,8 @@ class Execution:
         self._launch = launch
         self.earlier = launch.resumption.earlier if launch.resumption else ()
         self._recorder = Recorder(run_id, log, self.earlier)
+        self._trace = trace_of(run_id, plan.root)
+        self._recorder.on_event = self._trace.note if self._trace else None
         self.controls = Controls(self._recorder.emit)
         self._recorder.on_error = lambda error: self.controls.cancel(str(error))
         self._recorder.emit(
@@ -115,6 +118,8 @@ class Execution:
         finally:
             self.controls.close()
             self._recorder.close()
+            if self._trace:
+                self._trace.close()
             if log:
                 log.release()
 
@@ -140,7 +145,7 @@ class Execution:
         resumption = self._launch.resumption
         purse = Purse(self._launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
         context = Context(shared, self._recorder, plan.evaluator, self.controls, self.id, purse)
-        host = LocalHost(context, resumption.wanted if resumption else ())
+        host = LocalHost(context, resumption.wanted if resumption else (), self._trace)
         if resumption is None:
             return await Interpreter(host, self.controls, shared.limits).run(plan.root, plan.inputs)
         await host.cancel_jobs(resumption.unwanted)

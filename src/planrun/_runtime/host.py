@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from planrun._plan.events import Event
 from planrun._plan.expressions.scope import Scope
@@ -13,9 +14,13 @@ from planrun._runtime.resuming import LeftJob
 from planrun._steps.context import Context
 from planrun._steps.step import Step
 
+if TYPE_CHECKING:
+    from planrun._tracing.run_trace import RunTrace
+
 
 class LocalHost:
-    def __init__(self, context: Context, left: Iterable[LeftJob]) -> None:
+    def __init__(self, context: Context, left: Iterable[LeftJob], trace: "RunTrace | None" = None) -> None:
+        self._trace = trace
         self._context = context
         self.unreached = {job.op_id: job for job in left}
         """The jobs from before a resume that no step has picked up."""
@@ -23,7 +28,11 @@ class LocalHost:
     async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
         if past:
             self.unreached.pop(op_id, None)
-        return await Step(self._context, call, op_id, scope, past).run(stop)
+        step = Step(self._context, call, op_id, scope, past)
+        if self._trace is None:
+            return await step.run(stop)
+        with self._trace.step(call, op_id):
+            return await step.run(stop)
 
     async def cancel_jobs(self, jobs: Iterable[LeftJob]) -> None:
         stop = Stop(hurry=self._context.controls.stop.hurry)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from planrun._journal.database import files_of
 from planrun._journal.origin import Origin
 from planrun._plan.errors import ConfigError
 from planrun._plan.secrets import Secrets
+from planrun._plan.stop import Stop
 from planrun._process.runner import Command, Processes
 from planrun._process.sandbox import Sandbox
 from planrun._providers.builtins.provider import Builtins
@@ -50,6 +52,8 @@ class Sources:
     sandbox: bool = False
     guarded: Sequence[Path] = ()
     """More files that a plan must not write, such as those that the next command would read."""
+    around: Callable[[Stop], AbstractAsyncContextManager[None]] | None = None
+    """Something of the face's, which opens before the parts and closes after them. The stop asks it to hurry."""
 
 
 class Parts:
