@@ -1,5 +1,6 @@
 """What the commands share: options and exit codes."""
 
+import os
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
@@ -40,7 +41,7 @@ class Setup(NamedTuple):
         from planrun._runtime.core import Core
         from planrun._runtime.parts import Sources
 
-        mcp, config = (name if self.reads_defaults and Path(name).exists() else None for name in _DEFAULT_FILES)
+        mcp, config = (name if self.reads_defaults and os.path.lexists(name) else None for name in _DEFAULT_FILES)
         sources = Sources(
             mcp=(self.mcp or mcp) if with_servers else None,
             config=self.config or config,

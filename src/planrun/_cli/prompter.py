@@ -15,6 +15,7 @@ from planrun._plan.questions import Answer
 
 _PROMPTS = {"approval": "Approve? [y/n] ", "input": "Answer with JSON, y for the defaults, or n: "}
 _WORDS = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}
+_CHANGE_OVER_SECONDS = 1
 
 
 def _is_at_terminal() -> bool:
@@ -31,6 +32,7 @@ class Prompter:
         self._open: dict[str | None, Event] = {}
         self._asked: Event | None = None
         self._has_input = True
+        self._is_listening = False
 
     def note(self, event: Event) -> None:
         if event.event == "node_state":
@@ -41,22 +43,32 @@ class Prompter:
     async def catch_up(self) -> None:
         """Call it between the display's updates."""
         first = next(iter(self._open.values()), None) if self._has_input else None
-        if first is self._asked or not (self._asked or _is_at_terminal()):
+        first = first if first and _is_at_terminal() else None
+        if first is self._asked:
             return
-        loop = asyncio.get_running_loop()
-        loop.remove_reader(0)
+        if self._is_listening:
+            self._stop_listening()
+            await asyncio.to_thread(complain, "\nThis question is no longer open here.")
+            if first:
+                # An answer that is being typed at this moment must not land on the next question.
+                await asyncio.sleep(_CHANGE_OVER_SECONDS)
         self._asked = first
         await asyncio.to_thread(self._display.stand_back, first is not None)
         if first:
             await asyncio.to_thread(complain, f"\n{question_text(first)}")
             self._prompt(first)
-            loop.add_reader(0, self._on_line, first)
+
+    def _stop_listening(self) -> None:
+        self._is_listening = False
+        asyncio.get_running_loop().remove_reader(0)
 
     def _prompt(self, question: Event) -> None:
         # What was typed before the question was shown is no answer to it.
         with suppress(OSError, termios.error):
             termios.tcflush(0, termios.TCIFLUSH)
             print(_PROMPTS[question.waits_for or ""], end="", file=sys.stderr, flush=True)
+        self._is_listening = True
+        asyncio.get_running_loop().add_reader(0, self._on_line, question)
 
     def _on_line(self, question: Event) -> None:
         read = b""
@@ -66,7 +78,7 @@ class Prompter:
         action = _WORDS.get(line.lower(), "submit" if line and question.waits_for == "input" else None)
         if read and action is None:
             return self._prompt(question)
-        asyncio.get_running_loop().remove_reader(0)
+        self._stop_listening()
         self._has_input = bool(read)
         if action is None:
             return complain(f"\nAnswer from another terminal:\n{how_to_answer(question)}")
@@ -77,5 +89,4 @@ class Prompter:
         except ValueError as error:
             complain(str(error))
             self._prompt(question)
-            asyncio.get_running_loop().add_reader(0, self._on_line, question)
         return None

@@ -1,6 +1,7 @@
 """What a person can ask of a running plan: to stop or to pause, now or at a certain node."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -25,6 +26,7 @@ class Controls:
         self._held: set[str] = set()
         self.waiting: dict[str, tuple[Event, asyncio.Future[Answer]]] = {}
         """By `op_id`, the steps that have asked a person something."""
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._going = asyncio.Event()
         self._going.set()
 
@@ -72,7 +74,19 @@ class Controls:
             self._emit(Event("control", action="continue"))
 
     async def ask(self, question: Event, stop: Stop, timing: Timing) -> Answer | None:
-        """Emit a step's `paused` event, and wait for the answer. None if the stop comes first."""
+        """Emit a step's `paused` event, and wait for the answer. None if the stop comes first.
+
+        Questions with one `op_id` take turns: a server may have several, and over gRPC a node may have two parents.
+        """
+        turn = self._turns[question.op_id or ""]
+        if not await stop.acquire(turn):
+            return None
+        try:
+            return await self._ask(question, stop, timing)
+        finally:
+            turn.release()
+
+    async def _ask(self, question: Event, stop: Stop, timing: Timing) -> Answer | None:
         assert question.op_id and question.waits_for
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.waiting[question.op_id] = question, answer

@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from msgspec.structs import replace
 
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.templates import SECRET, Path, markers
 from planrun._plan.nodes import Json
-from planrun._plan.results import Failure, Result
-from planrun._plan.wording import kind_of, suggest
+from planrun._plan.results import Failure, Result, parse_container
+from planrun._plan.wording import encodable, kind_of, suggest
 
 REDACTED = "[redacted]"
 # A message may have been cut in the middle of a secret. A piece of this length is taken for a part of one.
 _PIECE = 8
+# Some JSON writers escape more than they must.
+_EAGER_ESCAPES = (str.maketrans({"/": "\\/"}), str.maketrans({sign: f"\\u{ord(sign):04x}" for sign in "<>&"}))
 
 
 class Secrets:
@@ -24,7 +26,8 @@ class Secrets:
         values = [value for value in self.values.values() if value.strip()]
         forms = {form for value in values for form in _forms(value)}
         self._whole = _any_of(forms)
-        self._pieces = {value[at : at + _PIECE] for value in values for at in range(len(value) - _PIECE + 1)}
+        self._pieces = {form[at : at + _PIECE] for form in forms for at in range(len(form) - _PIECE + 1)}
+        self._long_forms = [form for form in forms if len(form) > _PIECE]
 
     def mistake(self, name: Json) -> Mistake | None:
         if not isinstance(name, str):
@@ -34,6 +37,8 @@ class Secrets:
             return Mistake(f"The config does not list {name!r} as a secret.", hint)
         if not self.values[name]:
             return Mistake(f"The secret {name!r} is not set in planrun's environment.", "Export it.")
+        if encodable(self.values[name]) != self.values[name]:
+            return Mistake(f"The secret {name!r} is not UTF-8 text.", "Encode it, say as base64.")
         return None
 
     def reveal(self, args: Json, template: Json) -> Json:
@@ -52,13 +57,23 @@ class Secrets:
     def redact(self, value: Json) -> Json:
         if self._whole is None:
             return value
-        if isinstance(value, list):
-            return [self.redact(item) for item in value]
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        if type(value) in (int, float):
-            return REDACTED if self._whole.fullmatch(str(value)) else value
-        return self._whole.sub(REDACTED, value) if isinstance(value, str) else value
+        # No recursion: a tool's data may be nested more deeply than Python's stack allows.
+        top = [value]
+        copies: list[Json] = [top]
+        while copies:
+            copy = copies.pop()
+            for key, item in enumerate(copy) if isinstance(copy, list) else copy.items():
+                if isinstance(item, str):
+                    copy[key] = self._whole.sub(REDACTED, item)
+                elif isinstance(item, list):
+                    copy[key] = list(item)
+                    copies.append(copy[key])
+                elif isinstance(item, dict):
+                    copy[key] = {self._whole.sub(REDACTED, name): inner for name, inner in item.items()}
+                    copies.append(copy[key])
+                elif type(item) in (int, float) and self._whole.fullmatch(str(item)):
+                    copy[key] = REDACTED
+        return top[0]
 
     def redact_message(self, message: str) -> str:
         message = str(self.redact(message))
@@ -72,24 +87,43 @@ class Secrets:
         return "".join(kept) + message[end:]
 
     def redact_failure(self, failure: Failure | None) -> Failure | None:
-        return failure and Failure(failure.kind, self.redact_message(failure.message), self.redact(failure.hint))
+        return failure and Failure(
+            failure.kind, self.redact_message(failure.message), self.redact_message(failure.hint)
+        )
 
     def redact_result(self, result: Result) -> Result:
         if self._whole is None:
             return result
         text, data, blocks = map(self.redact, (result.text, result.data, result._blocks))
+        if not result.ok:
+            text = self._redact_ending(text)
+            if isinstance(data, dict):
+                data = {key: self._redact_ending(item) if type(item) is str else item for key, item in data.items()}
         return replace(result, failure=self.redact_failure(result.failure), text=text, data=data, _blocks=blocks)
+
+    def _redact_ending(self, text: str) -> str:
+        """A program may have been stopped halfway through writing a secret."""
+        if text[-_PIECE:] not in self._pieces:
+            return text
+        sizes = (size for form in self._long_forms for size in range(_PIECE, len(form)) if text.endswith(form[:size]))
+        return f"{text[:-size]}{REDACTED}" if (size := max(sizes, default=0)) else text
 
 
 def _forms(value: str) -> set[str]:
     """The ways in which a tool may echo a value without meaning to."""
     escaped = {json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
-    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= _PIECE}
-    return {value, value.strip(), quote(value, safe="", errors="surrogateescape"), *escaped, *lines}
+    escaped |= {form.translate(table) for form in escaped for table in _EAGER_ESCAPES} | {repr(value)[1:-1]}
+    raw = value.encode(errors="surrogateescape")
+    in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    # A key file comes back line by line, and credentials in JSON come back laid out anew.
+    fields = parsed.values() if isinstance(parsed := parse_container(encodable(value)), dict) else ()
+    parts = {line.strip() for text in (value, *fields) if isinstance(text, str) for line in text.splitlines()}
+    return {value, value.strip(), *in_urls, *escaped, *(part for part in parts if len(part) >= _PIECE)}
 
 
 def _any_of(forms: set[str]) -> re.Pattern[str] | None:
-    return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
+    # The mark stands for itself, so that what is redacted twice comes out the same.
+    return re.compile("|".join(map(re.escape, sorted({*forms, REDACTED}, key=len, reverse=True)))) if forms else None
 
 
 def _places(template: Json) -> list[tuple[Path, str]]:

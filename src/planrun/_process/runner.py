@@ -18,7 +18,7 @@ from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.census import Census
 from planrun._process.child import Child, Sink
-from planrun._process.sandbox import Sandbox
+from planrun._process.sandbox import Sandbox, as_unconfined
 from planrun._process.watchdog import Watchdog
 
 _MOST_AT_ONCE = 1024
@@ -174,9 +174,10 @@ class Processes:
                     gone = await child.end(stop.hurry)
         finally:
             self._slots.release()
+        code = child.exited.result() if child.exited.done() else None
         return Ended(
             "overflowed" if overflowed() else "exited" if exited else "stopped",
-            child.exited.result() if child.exited.done() else None,
+            as_unconfined(code) if code and self.sandbox and command.confined_to else code,
             stdout.finish(),
             stderr.finish(),
             gone,

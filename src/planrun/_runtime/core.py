@@ -178,7 +178,8 @@ class Core:
                 raise ConfigError(f"There is no provider {name!r}. {suggest(name, self.catalog.providers)}")
         listings = (await self.catalog.listings(providers or self.catalog.providers)).values()
         tools = [tool for listed in listings if not isinstance(listed, Mistake) for tool in listed.values()]
-        return tools, [f"{listed.message}\n{listed.hint}" for listed in listings if isinstance(listed, Mistake)]
+        failures = [f"{listed.message}\n{listed.hint}" for listed in listings if isinstance(listed, Mistake)]
+        return tools, list(map(self.shared.secrets.redact_message, failures))
 
     def _require_open(self) -> None:
         if not self._open:

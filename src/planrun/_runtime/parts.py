@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from planrun._executors.models import with_environment
 from planrun._executors.protocol import Executor
 from planrun._journal.books import Books
-from planrun._journal.database import files_of
+from planrun._journal.database import files_of, journal_path
 from planrun._journal.origin import Origin
 from planrun._plan.errors import ConfigError
 from planrun._plan.secrets import Secrets
@@ -63,7 +63,8 @@ class Parts:
         self.config = config = read_config({} if sources.config is None else sources.config)
         mcp_file, config_file, journal = _file_of(sources.mcp), _file_of(sources.config), sources.journal
         read_only = [*map(Path, filter(None, (mcp_file, config_file))), *sources.guarded]
-        hidden = files_of(journal) if journal else []
+        # The user's own journal too: its sockets take approvals for other runs.
+        hidden = [path for each in (journal, journal_path(None)) if each for path in (each, *files_of(each))]
         root = sources.workspace or os.environ.get("ROBONIX_WORKSPACE") or "."
         workspace = Workspace(root, read_only, hidden)
         sandbox = Sandbox(workspace.root, read_only, hidden) if sources.sandbox or config.sandbox else None

@@ -70,7 +70,9 @@ async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, probl
         if isinstance(tool, Tool):
             call.provider, call.tool = tool.provider, tool.name
         elif tool not in reported:
-            problems.add(call.index, "cap", shared.secrets.redact_message(tool.message), tool.hint)
+            problems.add(
+                call.index, "cap", shared.secrets.redact_message(tool.message), shared.secrets.redact(tool.hint)
+            )
             # A server that will not start is one problem, however many steps need it. Each misspelling is its own.
             if isinstance(tool, Unlisted):
                 reported.add(tool)

@@ -32,7 +32,8 @@ async def send_until(
             break
         try:
             if is_final(result) or holds(result):
-                return result
+                # A call that is refused does not undo those before it.
+                return replace(result, effect=last.effect) if result.effect == "none" else result
         except Mistake as mistake:
             # A call that failed has no data to read. Its failure is the one to report.
             return with_output(bad_expression(mistake, result.effect), result) if result.ok else result

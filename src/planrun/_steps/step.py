@@ -76,6 +76,9 @@ class Step:
         # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
         if earlier != "none" and not result.ok and (earlier == "unknown" or result.effect == "none"):
             result = replace(result, effect=earlier)
+        if result.failure:
+            # A task copies the message into its data, where the pieces of a secret are not looked for.
+            result = replace(result, failure=self._shared.secrets.redact_failure(result.failure))
         ruling, self._ruling = self._ruling, ALLOWED
         return self._voice.ended(self._work.account_for(result), None if ruling.action == "allow" else ruling.rule)
 

@@ -1,7 +1,5 @@
 """All that one step says: its events, and its questions to a person. No secret gets past here."""
 
-import asyncio
-
 from planrun._plan.events import Event, node_ended, node_state
 from planrun._plan.nodes import Call
 from planrun._plan.questions import Answer, Question
@@ -24,7 +22,6 @@ class Voice:
         self._op_id = op_id
         self.attempt = 1
         self._progress = _NO_PROGRESS
-        self._asking: asyncio.Lock | None = None
 
     def _about_to_send(self, state: State, ready: Ready, ruling: Ruling) -> Event:
         event = node_state(self._call, self._op_id, state, self.attempt)
@@ -61,17 +58,14 @@ class Voice:
         return await self._context.controls.ask(event, stop, self._context.shared.timing)
 
     async def ask(self, question: Question, stop: Stop) -> Answer | None:
-        """For a step that has been sent. A server may have several questions at once, and they take turns."""
+        """For a step that has been sent."""
         event = node_state(self._call, self._op_id, "paused", self.attempt)
         event.waits_for = question.wanted
         event.message, event.schema = self._secrets.redact([question.text, question.schema])
-        turn = self._asking = self._asking or asyncio.Lock()
-        if not await stop.acquire(turn):
-            return None
+        controls = self._context.controls
         try:
-            return await self._context.controls.ask(event, stop, self._context.shared.timing)
+            return await controls.ask(event, stop, self._context.shared.timing)
         finally:
-            turn.release()
-            # The step also goes on when the question is taken back.
-            if not stop.cause:
+            # The step also goes on when the question is taken back, unless it has another open.
+            if not (stop.cause or self._op_id in controls.waiting):
                 self._emit(node_state(self._call, self._op_id, "running", self.attempt))

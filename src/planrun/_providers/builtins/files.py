@@ -4,8 +4,9 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from planrun._plan.nodes import Json
@@ -54,15 +55,18 @@ class Files:
             return failed("TOOL_ERROR", f"{shorten(path, 300)!r}: {error.strerror}.", hint, "finished")
 
     def _read_file(self, target: Path, args: dict[str, Json]) -> str:
-        _require_regular(target.stat())
-        with target.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > self._most_bytes:
-                raise _Refused(too_large(self._most_bytes, "finished"))
-            return file.read().decode()
+        with self._workspace.holding(target) as (directory, name):
+            _require_regular(os.lstat(name, dir_fd=directory))
+            with open(name, "rb", opener=partial(_open, directory)) as file:
+                _require_regular(status := os.fstat(file.fileno()))
+                if status.st_size > self._most_bytes:
+                    raise _Refused(too_large(self._most_bytes, "finished"))
+                return file.read().decode()
 
     def _write_file(self, target: Path, args: dict[str, Json]) -> str:
         content = args["content"].encode()
-        _replace(target, content)
+        with self._workspace.holding(target) as place:
+            _replace(*place, content)
         return encodable(f"wrote {len(content)} bytes to {target}")
 
     def _patch_file(self, target: Path, args: dict[str, Json]) -> str:
@@ -76,11 +80,12 @@ class Files:
             )
             message = f"{args['path']!r} does not contain {shorten(old)!r}."
             raise _Refused(failed("TOOL_ERROR", message, hint, "finished"))
-        _replace(target, text.replace(old, args["new"], 1).encode())
+        with self._workspace.holding(target) as place:
+            _replace(*place, text.replace(old, args["new"], 1).encode())
         return encodable(f"patched {target}")
 
     def _list_dir(self, target: Path, args: dict[str, Json]) -> str:
-        with os.scandir(target) as entries:
+        with self._workspace.holding(target) as place, _reading(*place) as opened, os.scandir(opened) as entries:
             lines = [f"{'dir' if entry.is_dir(follow_symlinks=False) else 'file'} {entry.name}" for entry in entries]
         return encodable("\n".join(sorted(lines)))
 
@@ -89,20 +94,28 @@ def _require_regular(status: os.stat_result) -> None:
     """Opening a pipe or a device could block for ever."""
     if stat.S_ISDIR(status.st_mode):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if stat.S_ISLNK(status.st_mode):
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file")
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _open(directory: int, name: str, flags: int) -> int:
+    return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=directory)
+
+
+def _replace(directory: int, name: str, content: bytes) -> None:
     """Write beside the target and rename, so that it is whole at every moment."""
-    old = target.stat() if os.path.lexists(target) else None
+    old = None
+    with suppress(FileNotFoundError):
+        old = os.lstat(name, dir_fd=directory)
     if old:
         _require_regular(old)
-        if not os.access(target, os.W_OK):
+        if not os.access(name, os.W_OK, dir_fd=directory):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    draft = target.with_name(f".planrun-{secrets.token_hex(6)}.tmp")
+    draft = f".planrun-{secrets.token_hex(6)}.tmp"
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(_open, directory)) as file:
             if old:
                 with suppress(PermissionError):
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
@@ -110,13 +123,19 @@ def _replace(target: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=directory)
     # The journal is about to say that the file is written, so the rename has to be on disk too.
-    with suppress(OSError):
-        directory = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+    with suppress(OSError), _reading(directory, ".") as readable:
+        os.fsync(readable)
+
+
+@contextmanager
+def _reading(directory: int, name: str) -> Iterator[int]:
+    opened = _open(directory, name, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield opened
+    finally:
+        os.close(opened)

@@ -2,10 +2,13 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from planrun._plan.errors import ConfigError
+
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class OutsideWorkspace(Exception):
@@ -22,7 +25,7 @@ class Workspace:
     ) -> None:
         """The files that govern a plan are `read_only` or `hidden` to it, wherever they are."""
         self._read_only = [Path(os.path.realpath(path)) for path in read_only]
-        self._hidden = list(hidden)
+        self._hidden = list({Path(os.path.realpath(path)) for path in hidden})
         self.root = Path(os.path.realpath(root))
         if not self.root.is_dir():
             raise ConfigError(f"The workspace {os.fspath(root)} is not a directory.")
@@ -47,6 +50,22 @@ class Workspace:
         if self.locate(str(target)) != target:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
         return target
+
+    @contextmanager
+    def holding(self, target: Path) -> Iterator[tuple[int, str]]:
+        """The open directory of a resolved path, and its name there.
+
+        No symlink is followed: a command that runs meanwhile may have put one where `resolve` saw a directory.
+        """
+        *parents, name = target.relative_to(self.root).parts or (".",)
+        directory = os.open(self.root, _PASS_THROUGH)
+        try:
+            for parent in parents:
+                directory, above = os.open(parent, _PASS_THROUGH, dir_fd=directory), directory
+                os.close(above)
+            yield directory, name
+        finally:
+            os.close(directory)
 
     def plainly_outside(self, path: str) -> bool:
         """True if the path's own text leaves the workspace. Symlinks can change before the step runs."""

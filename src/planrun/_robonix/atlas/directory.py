@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from planrun._plan.results import failed
 from planrun._plan.stop import Stop
@@ -26,11 +25,11 @@ class AtlasDirectory:
         atlas: Atlas,
         own_id: str,
         make_server: Callable[[str, Callable[[], Command | Address]], McpServer],
-        stdio_directory: Path | None,
+        stdio: Command | None,
     ) -> None:
         self._atlas = atlas
         self._work = SharedWork()
-        self._surroundings = Surroundings(atlas, own_id, make_server, stdio_directory, self._work)
+        self._surroundings = Surroundings(atlas, own_id, make_server, stdio, self._work)
         self._providers: dict[str, AtlasProvider] = {}
 
     async def find(self, provider: str, contract: str) -> Tool:

@@ -5,10 +5,8 @@ provider since: that may have been a new process taking over.
 """
 
 import asyncio
-import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from planrun._plan.errors import Mistake
@@ -29,8 +27,8 @@ class Surroundings(NamedTuple):
     atlas: Atlas
     own_id: str
     make_server: Callable[[str, Callable[[], Command | Address]], McpServer]
-    stdio_directory: Path | None
-    """Where a `stdio://` endpoint starts, if those are allowed."""
+    stdio: Command | None
+    """Where and with what environment a `stdio://` endpoint starts, if those are allowed."""
     work: SharedWork
 
 
@@ -89,13 +87,13 @@ class Links:
         if not endpoint.startswith(_STDIO):
             url = endpoint if endpoint.startswith("http") else f"http://{endpoint}"
             return Address(url if "/mcp" in url else f"{url.rstrip('/')}/mcp", {}, "http")
-        directory, argv = self._around.stdio_directory, endpoint.removeprefix(_STDIO).split()
-        if directory is None:
+        stdio, argv = self._around.stdio, endpoint.removeprefix(_STDIO).split()
+        if stdio is None:
             message = "Atlas gives a stdio:// endpoint, which would start a program here; that needs --allow-stdio."
             raise Mistake(message, "Allow it only if all who can register with Atlas may run programs here.")
         if not argv:
             raise Mistake("its stdio:// endpoint names no program.", "Correct its declaration.")
-        return Command(argv, directory, os.environ)
+        return stdio._replace(argv=argv)
 
     async def aclose(self, hurry: Stop) -> None:
         await asyncio.gather(
