@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from planrun import Runtime
 from tests.policy.rules import EXAMPLES, policy
 from tests.support.lifetimes import read_until, running
 from tests.support.plans import cel, do, finish, for_each, parallel, reached, run_plan, sequence, shell
-from tests.support.programs import planrun
+from tests.support.programs import PLANRUN, planrun
 
 ASK = policy("ask !read_only")
 
@@ -102,3 +103,15 @@ def test_approve_and_deny_from_another_terminal():
         assert planrun("deny", "r", "w").returncode == 0
         assert process.wait() == 1
     assert not Path("a").exists()
+
+
+def test_a_question_survives_a_kill_and_is_asked_with_the_same_arguments():
+    plan = do("write_file", {"path": "a", "content": cel("input.text")}, op_id="w")
+    config = EXAMPLES / "ask-before-writes.toml"
+    with running(plan, "--json", "--run-id", "r", "--config", config, "--input", "text=same") as process:
+        asked = read_until(process, "w", "paused")
+    with subprocess.Popen([*PLANRUN, "resume", "r", "--json"], stdout=subprocess.PIPE, text=True) as process:
+        assert read_until(process, "w", "paused")["args"] == asked["args"]
+        assert planrun("approve", "r", "w").returncode == 0
+        assert process.wait() == 0
+    assert Path("a").read_text() == "same"

@@ -65,3 +65,8 @@ def test_env_markers_are_plain_data_and_echoes_are_redacted(face):
         == "[redacted]:\n"
     )
     assert SECRET not in face.server.log()
+
+
+def test_a_cut_in_the_middle_of_a_secret_leaves_nothing_of_it(face):
+    (face.workspace / "long").write_text("x" * 7988 + SECRET)
+    assert face.call(wire.builtin("r", "read_file", {"path": "long"}, "own")).output.endswith("x[redacted]")

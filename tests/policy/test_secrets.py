@@ -47,7 +47,7 @@ def run_in_confidence(home, caplog):
 
 
 def handed(command, **keys):
-    return do("run_command", {"command": command, "env": {"KEY": TOKEN}}, **keys)
+    return do("executor.run_command", {"command": command, "env": {"KEY": TOKEN}}, **keys)
 
 
 async def test_it_is_sent_and_its_echo_is_redacted_before_it_is_bound(run_in_confidence, server):
@@ -74,14 +74,15 @@ async def test_every_way_back_is_redacted(run_in_confidence, server):
         "cut": handed('printf "$KEY%01990d" 0 >&2; false'),
         "half written": handed('printf %.12s "$KEY"; printf %.12s "$KEY" >&2; kill -9 $$'),
         "path": do("read_file", {"path": TOKEN}),
-        "raised": do("fails", {"key": TOKEN}),
+        "raised": do("python.fails", {"key": TOKEN}),
         "schema": do("counts", {"key": TOKEN}),
-        "question": do("ask", {"question": TOKEN}),
+        "question": do("executor.ask", {"question": TOKEN}),
     }
     plan = parallel(*(step | {"op_id": name} for name, step in steps.items()))
     config = CONFIG | {"timing": {"answer": 0.01}}
     ran = await run_in_confidence(plan, config, mcp=server.mcp, functions={"fails": fails, "counts": counts})
-    for name in steps:
+    assert ran["schema"].failure.kind == "BAD_ARGUMENTS"
+    for name in steps.keys() - {"schema"}:
         assert "[redacted]" in repr([event for event in ran.events if event.op_id == name]), name
 
 

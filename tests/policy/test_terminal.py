@@ -69,7 +69,7 @@ def test_questions_come_one_at_a_time_and_only_what_is_typed_after_each_answers_
     terminal.type("no", "Enter")
     terminal.shows(PROMPT, 6)
     terminal.type("YES", "Enter")
-    print(terminal.shows("exit 1"))
+    terminal.shows("exit 1")
     assert written() == ["b", "d"]
 
 
@@ -79,7 +79,7 @@ def test_ctrl_c_at_the_prompt_cancels_and_the_clean_up_asks(terminal):
     terminal.type("C-c")
     assert "touch b.txt" in terminal.shows(PROMPT, 2)
     terminal.type("y", "Enter")
-    print(terminal.shows("exit 130"))
+    terminal.shows("exit 130")
     assert written() == ["b"]
 
 
@@ -89,4 +89,4 @@ def test_after_ctrl_d_it_can_be_answered_from_elsewhere(terminal):
     terminal.type("C-d")
     terminal.shows("planrun approve r go")
     assert planrun("approve", "r", "go").returncode == 0
-    print(terminal.shows("exit 0"))
+    terminal.shows("exit 0")

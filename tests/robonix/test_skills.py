@@ -178,11 +178,13 @@ def test_a_capability_doc_comes_from_atlas_and_is_cut(robot):
 
 def test_a_stdio_endpoint_is_refused_unless_allowed(robot, site):
     server = site.directory / "server.sh"
-    server.write_text(f"touch started\nexec {shlex.quote(require('mcp-server-time'))} --local-timezone UTC\n")
+    server.write_text(f"env > started\nexec {shlex.quote(require('mcp-server-time'))} --local-timezone UTC\n")
     node = do("a", "clock", "tools/get_current_time", {"timezone": "UTC"})
+    (site.directory / "planrun.toml").write_text('secrets = ["TOKEN"]')
+    site._environment["TOKEN"] = "hunter2"
     for deployment in robot, site.start(flags=["--allow-stdio"]):
         deployment.declare("clock", {"tools/get_current_time": f"stdio://sh {server}"})
     assert "--allow-stdio" in robot.client.call(node).error
     assert not (robot.directory / "started").exists()
     assert json.loads(site.client.call(node).output)["timezone"] == "UTC"
-    assert (site.directory / "started").exists()
+    assert "hunter2" not in (site.directory / "started").read_text()

@@ -86,7 +86,7 @@ class Sandbox:
 
 
 def as_unconfined(code: int) -> int:
-    """bwrap gives a death by signal as an exit code, as a shell does. It must not pass for the command's own failure."""
+    """bwrap gives a death by signal as an exit code. That must not pass for the command's own failure."""
     return 128 - code if 128 < code <= 128 + signal.SIGRTMAX else code
 
 

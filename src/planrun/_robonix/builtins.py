@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, succeeded
+from planrun._plan.secrets import Secrets
 from planrun._plan.stop import Stop
 from planrun._providers.builtins.provider import object_of, text
 from planrun._providers.provider import Attempt, Provider, Tool
@@ -23,7 +24,8 @@ _RUN_COMMAND = replace(
 
 
 class RobonixBuiltins:
-    def __init__(self, own_id: str, inner: Provider) -> None:
+    def __init__(self, own_id: str, inner: Provider, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._inner = inner
         self.by_name = {
             name: replace(tool, provider=own_id, schema=tool.schema | {"additionalProperties": True})
@@ -39,15 +41,19 @@ class RobonixBuiltins:
         args = {name: value for name, value in args.items() if name in tool.schema["properties"]}
         if tool.name == "run_command":
             return await self._run_command(tool, args, attempt)
-        result = await self._inner.call(tool, args, attempt)
+        result = await self._call(tool, args, attempt)
         return succeeded(_cut(result.text, _CUTS[tool.name])) if result.ok and tool.name in _CUTS else result
+
+    async def _call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+        # Before the cut, which may fall in the middle of a secret.
+        return self._secrets.redact_result(await self._inner.call(tool, args, attempt))
 
     async def _run_command(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
         if len(args["command"].encode()) > _COMMAND_BYTES:
             message = f"The command is longer than {_COMMAND_BYTES} bytes."
             return failed("BAD_ARGUMENTS", message, "Write it to a file, and run that.", "none")
         with Stop(attempt.stop) as stop, stop.after(_COMMAND_SECONDS, "The command"):
-            result = await self._inner.call(tool, args, attempt._replace(stop=stop))
+            result = await self._call(tool, args, attempt._replace(stop=stop))
         if result.state == "timeout" and not attempt.stop.cause:
             return Result("failed", result.effect, result.failure)
         if not (result.ok or (result.failure and result.failure.kind in ("NONZERO_EXIT", "SIGNAL_KILLED"))):

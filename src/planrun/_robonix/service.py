@@ -44,7 +44,9 @@ class Service:
         self._preflight = preflight
         # Its control reaches this server's plans alone: a planner's "cancel all" is not meant for a person's runs.
         self._runs = core.runs
-        self.builtins = RobonixBuiltins(own_id, ExecutorProvider(core.parts.builtins, self._runs, directory.document))
+        self.builtins = RobonixBuiltins(
+            own_id, ExecutorProvider(core.parts.builtins, self._runs, directory.document), core.shared.secrets
+        )
         self._shared = core.shared._replace(
             tools=Contracts(own_id, self.builtins, directory), call_grace=core.config.timing.job_stop
         )

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from planrun._plan.stop import Interrupt, Stop
+from planrun._process.runner import Command
 from planrun._robonix.access import Access
 from planrun._robonix.atlas.client import Atlas
 from planrun._robonix.atlas.directory import AtlasDirectory
@@ -35,8 +36,9 @@ async def serve(core: Core, serving: Serving, stop: Stop) -> None:
         atlas = Atlas(serving.atlas) if serving.atlas else None
         if atlas:
             stack.push_async_callback(atlas.aclose)
-            stdio_directory = core.shared.workspace.root if serving.allow_stdio else None
-            directory = AtlasDirectory(atlas, serving.own_id, core.parts.mcp_server, stdio_directory)
+            root = core.shared.workspace.root
+            stdio = Command((), root, core.parts.processes.environment(root)) if serving.allow_stdio else None
+            directory = AtlasDirectory(atlas, serving.own_id, core.parts.mcp_server, stdio)
             stack.push_async_callback(directory.aclose, stop.hurry)
         identity = f"{serving.own_id} on {serving.atlas or core.parts.origin.mcp}"
         providers = directory if atlas else ServersFile(core.catalog)

@@ -74,7 +74,8 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:
 def _reworded(error: str) -> str:
     unknown = re.fullmatch(r"Object contains unknown field `(.*?)`(?: - at `\$\.(\w+).*)?", error)
     if not unknown:
-        return error.replace(" - at `$.", " at `") + "."
+        hint = " Write allow, deny or ask." if error.endswith("].action`") else ""
+        return error.replace(" - at `$.", " at `") + f".{hint}"
     key, table = unknown[1], unknown[2] or ""
     hint = suggest(key, (PoolEntry if "_pool[" in error else _TABLES[table]).__struct_fields__)
     if table and key in Config.__struct_fields__:

@@ -71,6 +71,7 @@ class Parts:
         self.processes = Processes(config.timing.grace, config.secrets, sandbox)
         self.builtins = Builtins(workspace, self.processes, config.limits)
         self.catalog = Catalog()
+        secrets = Secrets(config.secrets, os.environ)
         self.shared = Shared(
             self.catalog,
             Jobs(config.timing),
@@ -78,15 +79,15 @@ class Parts:
             workspace,
             config.limits,
             config.timing,
-            self._office(sources, workspace),
+            self._office(sources, workspace, secrets),
             Policy(config.policy),
-            Secrets(config.secrets, os.environ),
+            secrets,
         )
         self._add_providers(sources, board)
         is_inline = config_file is None and bool(config.policy or config.secrets)
         self.origin = Origin(str(workspace.root), mcp_file, config_file, is_inline, sandbox is not None)
 
-    def _office(self, sources: Sources, workspace: Workspace) -> Office:
+    def _office(self, sources: Sources, workspace: Workspace, secrets: Secrets) -> Office:
         config, journal = self.config, sources.journal
         models = replace(config.models, ofm_endpoint=config.models.ofm_endpoint or config.ofm_endpoint)
         return Office(
@@ -100,6 +101,7 @@ class Parts:
             journal.parent / "worktrees" if journal and not journal.resolve().is_relative_to(workspace.root) else None,
             config.limits,
             config.timing,
+            secrets,
         )
 
     def _add_providers(self, sources: Sources, board: Board) -> None:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from planrun._plan.events import Event, node_ended
 from planrun._plan.nodes import Call, Node, walk
 from planrun._plan.results import Result
@@ -15,12 +17,12 @@ async def preflight(root: Node, shared: Shared, emit: Callable[[Event], None], s
     """A bad call ends, with its ancestors, the root last."""
     calls = [node for node in walk(root) if isinstance(node, Call)]
     prepared = await asyncio.gather(*(CallWork(shared, call).prepare(call.args, stop) for call in calls))
-    bad = {}
+    bad, rules = {}, {}
     for call, each in zip(calls, prepared, strict=True):
         if isinstance(each, Result):
             bad[call.index] = shared.secrets.redact_result(each)
         elif (ruling := shared.policy.foresee(each, ())).action == "deny":
-            bad[call.index] = ruling.denial(each.cap)
+            bad[call.index], rules[call.index] = ruling.denial(each.cap), ruling.rule
 
     def end(node: Node) -> Result | None:
         if isinstance(node, Call):
@@ -28,7 +30,7 @@ async def preflight(root: Node, shared: Shared, emit: Callable[[Event], None], s
         else:
             result = next(filter(None, [end(child) for child in node.children]), None)
         if result:
-            emit(node_ended(node, node.op_id, result))
+            emit(replace(node_ended(node, node.op_id, result), rule=rules.get(node.index)))
         return result
 
     return None if stop.cause else end(root)

@@ -69,7 +69,8 @@ class Commission:
         """The attempt's stop has the task's timeout. `outer` is the stop without it, under which the check runs."""
         result = Result("succeeded", "none")
         try:
-            result = await self._work(attempt)
+            # What the agent and the check say goes into the ledger, and to each other.
+            result = self._office.secrets.redact_result(await self._work(attempt))
             if not outer.cause and result.effect != "unknown":
                 result = await self._check(result, attempt, outer, timeout)
             elif result.ok and self._order.check:
@@ -152,6 +153,7 @@ class Commission:
         checked = await verify(
             argv, result.text, self.site, office.processes, stop, timeout, office.limits.result_bytes
         )
+        checked = office.secrets.redact_result(checked)
         rejection = checked.failure if checked.failure and checked.failure.kind == "CHECK_FAILED" else None
         if checked.ok or rejection:
             task = self._task.reject(rejection.message) if rejection else self._task.verify("check")

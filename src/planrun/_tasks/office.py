@@ -12,6 +12,7 @@ from planrun._executors.agent import Agent, Assignment
 from planrun._executors.models import ModelSettings
 from planrun._journal.books import Books
 from planrun._journal.ledger import Ledger
+from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.tasks import Task
 from planrun._process.runner import Processes
@@ -36,6 +37,7 @@ class Office:
     """Where isolated tasks work, if not in the temporary directory."""
     limits: Limits
     timing: Timing
+    secrets: Secrets
     router: str = "default"
     """Whose counts of the models' quotas its tasks add to."""
     owner: str = ""
