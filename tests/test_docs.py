@@ -97,3 +97,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_test_that_the_guarantees_name_exists():
+    named = re.findall(r"`(tests/[^`]*)`", (ROOT / "docs/guarantees.md").read_text())
+    assert named
+    assert [path for path in named if not (ROOT / path).is_file()] == []

@@ -110,7 +110,7 @@ def test_a_faulty_rule_is_named(rule, said):
         Runtime(config={"policy": [rule]})
 
 
-@pytest.mark.parametrize("command", ["run -", "check -", "task Write", "serve --listen 127.0.0.1:0"])
+@pytest.mark.parametrize("command", ["run -", "check -", "task Write", "mcp", "serve --listen 127.0.0.1:0"])
 def test_a_faulty_policy_stops_planrun_from_starting(command):
     Path("planrun.toml").write_text('[[policy]]\nwhen = "cap =="\naction = "deny"')
     done = planrun(*command.split(), plan=write())
