@@ -29,7 +29,9 @@ def test_a_rejection_is_remembered_after_the_rework_and_the_archive(board):
         assert (other.load(), other.trust()) == ({}, {"ann": 0.5})
         assert [each.deliverable for each in other.list(TaskStatus.Archived, "docs")] == ["final"]
         assert other.list(TaskStatus.Pending) == other.list(namespace="default") == []
-        assert other.cost_stats()["by_executor"] == {"ann": {"records": 2, "cost": 0.75, "tokens_in": 5, "tokens_out": 2}}
+        assert other.cost_stats()["by_executor"] == {
+            "ann": {"records": 2, "cost": 0.75, "tokens_in": 5, "tokens_out": 2}
+        }
 
 
 def test_nobody_earns_trust_by_their_own_word(board):

@@ -1,13 +1,15 @@
 """`planrun task`, `route`, `executors` and `models`."""
 
 import json
+import signal
 import subprocess
 
 import jsonschema_rs
 import pytest
 
 from tests.support.programs import PLANRUN, events_of, planrun
-from tests.tasks.crew import commit, give_record, on_board, task
+from tests.support.waiting import wait_until
+from tests.tasks.crew import give_record, on_board, task
 
 CONFIG = """
 [executors.writer]
@@ -41,10 +43,22 @@ def test_a_task_finishes_while_planruns_stdin_stays_open(workspace):
 
 
 def test_a_failed_task_shows_the_checks_output(repository):
-    commit({})
     done = planrun("task", "-", "--executor=writer", "--isolate", "--check", "rev note && false", plan="desserts")
     assert (done.returncode, (repository / "note").exists()) == (1, False)
     assert all(words in done.stdout for words in ("CHECK_FAILED", "stressed", ".patch"))
+
+
+def test_ctrl_c_says_where_the_work_is(repository, home):
+    (repository / "planrun.toml").write_text(CONFIG.replace("echo Written.", "sleep 600"))
+    command = [*PLANRUN, "task", "Hello.", "--executor=writer", "--isolate"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as run:
+        try:
+            wait_until(lambda: list(home.glob("worktrees/*/note")))
+        finally:
+            run.send_signal(signal.SIGINT)
+        output = run.stdout.read()
+    (patch,) = (home / "worktrees").iterdir()
+    assert (run.returncode, str(patch) in output) == (130, True)
 
 
 def test_a_dry_run_spends_nothing_and_a_real_one_shows_in_models(workspace):
@@ -86,6 +100,7 @@ def test_submit_from_another_terminal():
     [
         (["-"], b"caf\xe9", "UTF-8"),
         (["Do it.", "--check", "grep 'x"], b"", "quotation"),
+        (["Do it.", "--check", ""], b"", "blank"),
         (["Do it.", "--budget", "-1"], b"", "budget"),
     ],
 )

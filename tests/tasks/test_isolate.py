@@ -140,7 +140,7 @@ async def test_on_a_clash_nothing_is_applied_and_neither_side_is_lost(agent, use
     assert f"but {name} changed" in result.failure.message
     (kept,) = worktrees()
     assert (kept / "extra").exists()
-    subprocess.run(sh(result.failure.hint.rpartition("them: ")[2]), check=True)
+    subprocess.run(sh(result.failure.hint.splitlines()[-1]), check=True)
     assert worktrees() == []
 
 

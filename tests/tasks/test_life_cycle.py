@@ -203,7 +203,9 @@ async def test_a_handed_over_task_waits_for_a_deliverable_that_passes():
     assert ["grep -q yes" in question for question in questions] == [False, True]
 
 
-@pytest.mark.parametrize(("answer", "state"), [(lambda run: run.deny("t"), "failed"), (lambda run: run.cancel(), "canceled")])
+@pytest.mark.parametrize(
+    ("answer", "state"), [(lambda run: run.deny("t"), "failed"), (lambda run: run.cancel(), "canceled")]
+)
 async def test_a_manual_task_that_nobody_does(answer, state):
     async with Runtime() as runtime:
         run = await runtime.start(task(executor="manual", check=["true"], retry=1))

@@ -91,7 +91,7 @@ async def test_with_no_config_the_agents_on_path_are_offered(tmp_path, monkeypat
     (tmp_path / "claude").write_text(f"#!/bin/sh\necho '{answer}'\n")
     (tmp_path / "claude").chmod(0o755)
     result = (await run_plan(task(need="anything at all")))["t"]
-    assert (result.text, result.data["executor"]) == ("Done.", "claude")
+    assert (result.ok, result.data["executor"]) == (True, "claude")
 
 
 @pytest.mark.parametrize(
@@ -100,14 +100,13 @@ async def test_with_no_config_the_agents_on_path_are_offered(tmp_path, monkeypat
         (task(executor="fixr"), "fixer"),
         (task(executor="ofm"), 'kind = "ofm"'),
         (task(need="cooking"), "python"),
-        (task(executor="empty"), "names no program"),
-        (task(need="python", executor="fixer"), "executor"),
-        (task(" "), "task"),
-        (task(check="pytest -q"), "list"),
-        (task(check=[]), "check"),
-        (task(check=[""]), "check"),
+        (task(executor="void"), "names no program"),
+        (task(" "), "blank"),
+        (task(check="pytest -q"), "[pytest, -q]"),
+        (task(check=[]), "a program"),
+        (task(check=[""]), "empty"),
         (task(dir="../elsewhere"), "outside the workspace"),
-        (task(isolate="yes"), "isolate"),
+        (task(isolate="yes"), "true or false"),
         (task(isolated=True), "isolate"),
         (task(cap="executor.read_file"), "cap"),
         (task(until="true", timeout=1), "until"),
@@ -115,7 +114,7 @@ async def test_with_no_config_the_agents_on_path_are_offered(tmp_path, monkeypat
     ],
 )
 async def test_the_check_finds_a_faulty_task(plan, words):
-    settings = config(fixer=script("true", abilities=["python"]), empty={"kind": "command"})
+    settings = config(fixer=script("true", abilities=["python"]), void={"kind": "command"})
     problems = await problems_of(plan, config=settings, journal=None)
     assert any(words in f"{problem.message} {problem.hint}" for problem in problems), problems
 

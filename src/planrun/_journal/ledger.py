@@ -73,7 +73,8 @@ class Ledger:
         body = msgspec.json.encode(task).decode()
         self._database.execute(
             "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET status = ?3, assignee = ?4, is_load = ?5, owner = ?6, body = ?9",
+            "ON CONFLICT (id) DO UPDATE SET status = ?3, assignee = ?4, owner = ?6, body = ?9, "
+            "is_load = ?5 AND (run_id IS NULL OR ?6 IS NOT NULL)",
             [task.id, task.namespace, task.status.name, task.assignee, is_load, owner, run_id, op_id, body],
         )
         return task

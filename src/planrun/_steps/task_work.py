@@ -54,7 +54,7 @@ class TaskWork:
         return self._context.purse.refusal() or await self._commission.attempt(attempt, self._stop, self._call.timeout)
 
     def account_for(self, result: Result) -> Result:
-        return self._account.report(result, self._commission.site.changed_files if self._commission else [])
+        return self._account.report(result, self._commission.site if self._commission else None)
 
     async def aclose(self) -> None:
         if self._commission:

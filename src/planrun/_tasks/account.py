@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from planrun._executors.protocol import ExecResult
 from planrun._plan.questions import Usage
 from planrun._plan.results import Result, failed
+from planrun._plan.wording import encodable
+from planrun._tasks.site import Site
 
 _ABSURD = 2**40
 
@@ -19,7 +21,8 @@ class Purse:
         self.spent = spent
 
     def refusal(self) -> Result | None:
-        if self.budget is None or self.spent < self.budget:
+        # Eight times 0.1 is less than 0.8 in floats.
+        if self.budget is None or round(self.spent, 9) < self.budget:
             return None
         message = f"The run's tasks have cost ${self.spent:g}, and its budget is ${self.budget:g}."
         return failed("DENIED", message, "Resume the run with a higher --budget.", "none")
@@ -49,7 +52,7 @@ class Account:
     def total(self, name: str) -> Any:
         return sum(attempt[name] for attempt in self._attempts)
 
-    def report(self, result: Result, changed_files: list[str]) -> Result:
+    def report(self, result: Result, site: Site | None) -> Result:
         receipt = ExecResult(
             result.ok,
             result.text,
@@ -61,5 +64,8 @@ class Account:
             round((time.monotonic() - self._began) * 1000),
             result.failure.message if result.failure else "" if result.ok else "canceled",
         )
-        more = {"verified": self.verified, "attempts": list(map(dict, self._attempts)), "changed_files": changed_files}
+        more: dict[str, Any] = {"verified": self.verified, "attempts": list(map(dict, self._attempts))}
+        more["changed_files"] = site.changed_files if site else []
+        if site and site.aside:
+            more["set_aside"] = encodable(str(site.aside))
         return replace(result, data=receipt.to_json() | more)

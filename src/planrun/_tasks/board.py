@@ -4,8 +4,10 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from planrun._executors.protocol import MANUAL
 from planrun._journal.ledger import Ledger
 from planrun._plan.questions import Usage
 from planrun._plan.tasks import Task, TaskStatus
@@ -14,7 +16,7 @@ from planrun._tasks.routing import note_verdict, rank_members
 
 
 def create(ledger: Ledger, task: Task) -> Task:
-    if not task.description.strip():
+    if not _sound(task).description.strip():
         raise ValueError("A task needs a description.")
     if ledger.task(task.id):
         raise ValueError(f"There is a task {task.id!r} already.")
@@ -38,7 +40,15 @@ def move(ledger: Ledger, task_id: str, change: Callable[[Task], Task]) -> Task:
     task = find(ledger, task_id)
     if holder := ledger.live_holder(task_id):
         raise ValueError(f"The task {task_id!r} is a step of the live run {holder.run_id}, which moves and checks it.")
-    return ledger.put(change(task))
+    return ledger.put(_sound(change(task)))
+
+
+def _sound(task: Task) -> Task:
+    """A value of the wrong type would be stored, and never be read again."""
+    try:
+        return msgspec.convert(msgspec.structs.asdict(task), Task)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{error}.".replace("`$.", "`")) from None
 
 
 def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage) -> Task:
@@ -48,7 +58,7 @@ def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage) -> Tas
         task_id,
         lambda task: (task.retry() if task.status is TaskStatus.Rejected else task).execute(deliverable),
     )
-    ledger.count_execution(task.assignee, usage)
+    ledger.count_execution(task.assignee or MANUAL, usage)
     return task
 
 

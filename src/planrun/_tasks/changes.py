@@ -15,12 +15,21 @@ _CACHES = {".git", ".venv", "__pycache__", "node_modules"}
 
 
 async def survey(git: Git) -> Survey:
-    names: Iterable[str] = ()
-    with suppress(GitFailed):
-        listed = await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        names = [name.rstrip("/") for name in listed.split("\0") if name]
-    # There is no repository, or it ignores this whole directory.
-    return await asyncio.to_thread(_stamps, git.directory, names or _walk(git.directory))
+    names = await listed_by(git)
+    return await asyncio.to_thread(_stamps, git.directory, _walk(git.directory) if names is None else names)
+
+
+async def listed_by(git: Git) -> list[str] | None:
+    """None if there is no repository, or it ignores this whole directory."""
+    try:
+        names = await git.names("ls-files", "--cached", "--others", "--exclude-standard")
+    except GitFailed:
+        return None
+    if not names:
+        with suppress(GitFailed):
+            await git("check-ignore", "--quiet", ".")
+            return None
+    return [name.rstrip("/") for name in names]
 
 
 def differences(before: Survey, after: Survey) -> set[str]:

@@ -14,6 +14,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.results import Result, bad_expression, failed, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.tasks import Task, TaskStatus
+from planrun._plan.wording import encodable
 from planrun._providers.provider import Attempt, Progress
 from planrun._tasks import quota
 from planrun._tasks.account import Account, Purse, usage_of
@@ -54,9 +55,8 @@ class Commission:
         """
         office, order = self._office, self._order
         holder = Holder(office.owner, run_id, op_id)
-        task = Task(
-            f"{run_id}/{op_id}", str(self.site.directory), description=order.task, need=order.need, is_leaf=True
-        )
+        directory, description = encodable(str(self.site.directory)), office.secrets.redact(order.task)
+        task = Task(f"{run_id}/{op_id}", directory, description=description, need=order.need, is_leaf=True)
 
         def route_and_claim(ledger: Ledger) -> None:
             self.member = office.choose(ledger, args, Random())
@@ -89,8 +89,8 @@ class Commission:
     async def _work(self, attempt: Attempt) -> Result:
         """One model after another, for as long as that may help and is safe."""
         office, stop = self._office, attempt.stop
-        again = self._task.status is TaskStatus.Rejected
-        await self._move(self._task.retry() if again else self._task.execute(""))
+        task = self._task
+        await self._move(task.retry() if task.status is TaskStatus.Rejected else task.reopen_task().execute(""))
         try:
             agent = office.agent(self.member, self._task, attempt.ask)
         except Mistake as mistake:

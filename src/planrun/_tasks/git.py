@@ -10,7 +10,10 @@ from planrun._process.runner import Command, NotStarted, Processes
 
 _MOST_BYTES = 1024**3
 # Our own book-keeping is no reason to run a repository's hooks, or to need the user's name or signing key.
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "user.name=planrun", "user.email=planrun@localhost")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.safecrlf=false"),
+    *("user.name=planrun", "user.email=planrun@localhost"),
+)
 # A git hook that starts planrun would pass these on.
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
@@ -29,6 +32,10 @@ class Git:
 
     def at(self, directory: Path, index: Path | None = None) -> "Git":
         return Git(self._processes, directory, index)
+
+    async def names(self, command: str, *arguments: str) -> set[str]:
+        """The entries that a command lists."""
+        return set(filter(None, (await self(command, "-z", *arguments)).split("\0")))
 
     async def __call__(self, *arguments: str, stdin: str = "", stop: Stop | None = None) -> str:
         """Its output, less the last line end. Without a stop it runs to its end. Raises GitFailed."""
@@ -51,5 +58,12 @@ class Git:
             raise GitFailed(stop.result("none"))
         if ended.code or ended.how == "overflowed":
             message = encodable(f"git {arguments[0]} failed in {self.directory}: {ending(ended.stderr)}")
-            raise GitFailed(failed("DISPATCH_FAILED", message, "isolate needs a sound git repository.", "none"))
+            raise GitFailed(
+                failed(
+                    "DISPATCH_FAILED",
+                    message,
+                    "isolate needs a git repository. Make or mend one, or do without it.",
+                    "none",
+                )
+            )
         return ended.stdout.removesuffix("\n")

@@ -53,6 +53,8 @@ def directory_of(order: Order, workspace: Workspace) -> Path | Result:
 
 def order_faults(args: dict[str, Json], workspace: Workspace) -> Iterator[Fault]:
     """What the plan's text alone shows to be wrong."""
+    if isinstance(check := args.get("check"), list) and check[:1] == [""]:
+        yield Fault(("check",), "The name of its program is empty.", "Write it as in [pytest, -q].")
     if isinstance(directory := args.get("dir"), str) and workspace.plainly_outside(directory):
         hint = f"Use a dir inside {workspace.root}, or choose another --workspace."
         yield Fault(("dir",), f"path traversal denied: {directory!r} is outside the workspace.", hint)

@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from planrun._executors.agent import ExecutorSettings
 from planrun._executors.attribution import executor_missing_hint
 from planrun._executors.protocol import DELEGATE, MANUAL, Executor
@@ -40,7 +42,10 @@ class Roster:
                 raise ConfigError(f"{executor!r} is no Executor: it needs the methods name and run.")
             if (name := executor.name()) in self._own:
                 raise ConfigError(f"There are two executors called {name!r}.")
-            abilities = list(getattr(executor, "abilities", [ANYTHING]))
+            try:
+                abilities = msgspec.convert(getattr(executor, "abilities", [ANYTHING]), list[str])
+            except msgspec.ValidationError:
+                raise ConfigError(f"The abilities of the executor {name!r} must be a list of strings.") from None
             self._own[name] = Member(name, ExecutorSettings("command", abilities), executor)
 
     def own(self) -> dict[str, Member]:
@@ -75,7 +80,7 @@ def named(members: Mapping[str, Member], name: str) -> Member:
     if name in members:
         return members[name]
     hint = suggest(name, members)
-    if name in KNOWN_PROGRAMS:
+    if name in (*KNOWN_PROGRAMS, "ofm"):
         hint = f'Add [executors.{name}] with kind = "{name}" to planrun.toml.'
-        hint = hint if shutil.which(name) else executor_missing_hint(name)
+        hint = hint if name == "ofm" or shutil.which(name) else executor_missing_hint(name)
     raise Mistake(f"There is no executor {name!r}.", hint)

@@ -84,6 +84,8 @@ def best_of(ranking: Ranking, members: Mapping[str, Member]) -> Member:
 
 def note_verdict(ledger: Ledger, task: Task, passed: bool, cost: float | None) -> None:
     """The only thing that moves trust."""
+    if not task.assignee:  # Reopening a rejected task clears it.
+        return
     ledger.count_verdict(task.assignee, passed)
     evidence = ledger.state(_EVIDENCE, Evidence)
     learn(evidence, task.assignee, split_need_tags(task.need), passed, cost)

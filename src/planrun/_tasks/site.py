@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -27,6 +27,8 @@ class Site:
         self._worktree: Worktree | None = None
         self._changed: set[str] = set()
         self._is_kept = False
+        self.aside: Path | None = None
+        """The patch or the worktree that holds the latest work that was not applied."""
         self.directory = self.root = git.directory
         """Where the agent starts, and the top of the worktree if there is one."""
 
@@ -65,52 +67,57 @@ class Site:
         if not result.ok:
             yield await self.set_aside(result)
             return
-        patch = await worktree.patch(self._changed)
         async with worktree.turn(stop):
             try:
-                if patch:
-                    await worktree.apply(patch)
+                if self._changed:
+                    await worktree.apply(self._changed, stop)
             except Clash as clash:
                 where = listing(map(encodable, clash.paths)) or "its files"
                 message = f"The work is done, but {where} changed meanwhile in {worktree.top}. Nothing was applied."
                 result = self._keep(worktree, failed("CONFLICT", message, "Merge the two by hand.", "finished"))
             else:
                 await worktree.remove()
-                _patch_file(worktree).unlink(missing_ok=True)
+                self._supersede(None)
                 self._worktree = None
             yield result
 
     async def set_aside(self, result: Result) -> Result:
-        """Work that is not applied is not lost either, unless it was cancelled."""
-        if not ((worktree := self._worktree) and self._changed and result.failure):
+        """Work that is not applied is not lost either."""
+        if not ((worktree := self._worktree) and self._changed):
             return result
-        if result.failure.kind == "TIMEOUT" or result.effect == "unknown":
+        if result.state == "timeout" or result.effect == "unknown":
             return self._keep(worktree, result)
+        file = worktree.path.with_name(f"{worktree.path.name}.patch")
         try:
-            _patch_file(worktree).touch(mode=0o600)
-            _patch_file(worktree).write_bytes(os.fsencode(await worktree.patch(self._changed)))
+            if not (patch := await worktree.patch(self._changed)):
+                return result
+            file.touch(mode=0o600)
+            file.write_bytes(os.fsencode(patch))
         except (GitFailed, OSError):
             return self._keep(worktree, result)
-        return _hinted(result, f"Nothing was applied. Its changes are in {_patch_file(worktree)}")
+        self._supersede(file)
+        return _hinted(result, f"Nothing was applied. Its changes are in {file}")
+
+    def _supersede(self, aside: Path | None) -> None:
+        if self.aside and self.aside != aside and self.aside.suffix == ".patch":
+            with suppress(OSError):
+                self.aside.unlink()
+        self.aside = aside
 
     def _keep(self, worktree: Worktree, result: Result) -> Result:
         self._is_kept = True
+        self._supersede(worktree.path)
         remove = f"git worktree remove --force {shlex.quote(str(worktree.path))}"
-        return _hinted(result, f"Its files are kept in {worktree.path}. When you are done with them: {remove}")
+        return _hinted(result, f"Its files are kept in {worktree.path}\nWhen you are done with them:\n{remove}")
 
     async def leave(self) -> None:
         worktree, self._worktree = self._worktree, None
         if worktree and not self._is_kept:
-            async with worktree.turn(Stop()):
-                await worktree.remove()
+            await worktree.discard()
         self._is_kept = False
 
 
-def _patch_file(worktree: Worktree) -> Path:
-    return worktree.path.with_name(f"{worktree.path.name}.patch")
-
-
 def _hinted(result: Result, more: str) -> Result:
-    assert result.failure is not None
-    failure = result.failure
+    if not (failure := result.failure):
+        return result
     return replace(result, failure=Failure(failure.kind, failure.message, encodable(f"{failure.hint} {more}")))

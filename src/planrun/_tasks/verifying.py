@@ -26,5 +26,7 @@ async def verify(
         # The agent has worked, even if the check never started.
         return replace(ran, effect="finished") if ran.effect == "none" else ran
     output = "\n".join(filter(None, (ending(said, 60, 6000) for said in (ran.text, ran.data["stderr"]))))
+    # It becomes part of a prompt, which may hold no NUL.
+    output = output.replace("\0", "")
     message = encodable(f"The check `{shown}` failed with exit code {ran.data['exit_code']}.\n{output}".strip())
     return failed("CHECK_FAILED", message, "With retry, the agent gets this output and tries again.", "finished")

@@ -11,7 +11,9 @@ from planrun._cli.options import Exit, Setup, run_id_option, run_options, shared
 
 
 def _read_check(_: click.Context, __: click.Parameter, line: str | None) -> list[str] | None:
-    if line is None or re.search(r"[|&;<>$`*()\n]|^\w+=", line):
+    if line is not None and not line.strip():
+        raise click.BadParameter("It is blank.")
+    if line is None or re.search(r"[|&;<>$`*?~\[()\n]|^\s*(\w+=|!)", line):
         return None if line is None else ["sh", "-c", line]
     try:
         return shlex.split(line)
@@ -41,7 +43,10 @@ def task(text: str, dry_run: bool, run_id: str | None, detach: bool, budget: flo
     from planrun._cli.tasks import preview_task, run_task
 
     setup = Setup(**{name: options.pop(name) for name in Setup._fields if name in options})
-    text = sys.stdin.read() if text == "-" else text
+    try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text
+    except UnicodeDecodeError:
+        raise click.UsageError("The task on stdin is not UTF-8.") from None
     about = " ".join(text[:200].split())
     plan = {"op": "do", "op_id": "task", "description": about, "task": text, **options}
     return preview_task(setup, plan) if dry_run else run_task(setup, plan, run_id, budget, detach)

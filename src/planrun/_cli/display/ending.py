@@ -124,10 +124,18 @@ def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterato
             "bold yellow" if effect == "unknown" else "",
         ),
         ("Next", harmless(failure.hint) if failure else "", "cyan"),
+        ("Kept", _set_aside(row), "cyan"),
         ("Same", listing(one_line(other.op_id) for other in alike), "dim"),
     ):
         if text:
             yield f"  {label}:".ljust(_LABEL_WIDTH) + _wrapped(text, width, _LABEL_WIDTH), style
+
+
+def _set_aside(row: Row) -> str:
+    """A cancelled task has no hint to say where its work is."""
+    result, is_task = row.result, isinstance(row.node, Call) and row.node.is_task
+    data = result.data if is_task and result and not result.failure else None
+    return harmless(data.get("set_aside", "")) if isinstance(data, dict) else ""
 
 
 def _first_lines(text: str) -> list[str]:
