@@ -7,28 +7,32 @@ from planrun._cli.display.text import as_json, complain, harmless, say
 from planrun._cli.options import Exit, Setup
 from planrun._cli.running import read_plan
 from planrun._control.forms import read_form
-from planrun._plan.errors import ConfigError, Mistake, PlanError
-from planrun._plan.nodes import Json
+from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
+from planrun._plan.nodes import Json, Node
 from planrun._providers.provider import Tool
 from planrun._providers.summaries import tool_as_json, tool_in_brief
+from planrun._report.mermaid import flowchart
 
 
-def check_plan(setup: Setup, plan: str, inputs: dict[str, Any]) -> Exit:
+def check_plan(setup: Setup, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
     core = setup.core(recorded=False)
 
-    async def check(document: Json) -> None:
+    async def check(document: Json) -> Node:
         async with core:
-            await core.check(document, inputs)
+            return (await core.check(document, inputs)).root
 
     try:
         document = read_plan(plan, core)
-        if not read_form(document):
-            asyncio.run(check(document))
+        root = None if read_form(document) else asyncio.run(check(document))
+        if mermaid and root is None:
+            raise refusal("op", "A control request has no steps to draw.", "Leave out --mermaid.")
     except PlanError as error:
         if setup.as_json:
             say(as_json({"ok": False, "problems": error.problems}))
         raise
-    say(as_json({"ok": True, "problems": []}) if setup.as_json else "The plan has no problems. Nothing ran.")
+    chart = {"mermaid": flowchart(root)} if mermaid and root else {}
+    in_words = chart.get("mermaid", "The plan has no problems. Nothing ran.")
+    say(as_json({"ok": True, "problems": [], **chart}) if setup.as_json else in_words)
     return Exit.SUCCEEDED
 
 

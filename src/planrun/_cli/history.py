@@ -1,5 +1,7 @@
 """`planrun ps` and `planrun show`: they read the journal, and nothing else."""
 
+import os
+import stat
 import time
 from itertools import islice
 from typing import Any
@@ -11,8 +13,8 @@ from planrun._cli.display.lines import JsonLines
 from planrun._cli.display.text import complain, duration, one_line, say
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
-from planrun._plan.errors import JournalError
-from planrun._plan.wording import count, suggest
+from planrun._plan.errors import JournalError, PlanrunError
+from planrun._plan.wording import count, encodable, suggest
 
 _BATCH = 1000
 _FOLLOW_SECONDS = 0.05
@@ -74,6 +76,36 @@ def show_run(run_id: str, as_json: bool, follow: bool) -> None:
     display.finish(state)
     if as_json and state == "interrupted":
         complain(f"planrun: run {run_id} was interrupted, so its events have no end.")
+
+
+def write_report(run_id: str, path: str, as_json: bool) -> None:
+    from planrun._report.page import render_page
+
+    with Journal() as journal:
+        state, events = journal.run(run_id).state, list(journal.events(run_id))
+        view = journal._view(run_id)
+    for event in events:
+        view.apply(event)
+    # It may have ended while it was being read.
+    ended = view.end.state if view.end and state in ("running", "paused") else None
+    page = render_page(view, events, ended or state, time.time())
+    if path == "-":
+        say(page)
+        return
+    try:
+        _write_for_owner(path, page)
+    except OSError as error:
+        raise PlanrunError(f"The report cannot be written to {path!r}: {error.strerror}.") from None
+    path = encodable(path)
+    say(text.as_json({"run": run_id, "html": path}) if as_json else f"Wrote {one_line(path)}.")
+
+
+def _write_for_owner(path: str, content: str) -> None:
+    """It holds what the journal holds, so it is as private, even if the file was there before."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            os.fchmod(file.fileno(), 0o600)
+        file.write(content)
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:

@@ -1,9 +1,12 @@
 """Phrases for messages that people and models read."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 _MOST_CHOICES = 12
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -33,6 +36,11 @@ def shorten(text: str, most: int = 80) -> str:
 def ending(text: str, lines: int = 10, most: int = 2000) -> str:
     """The last lines of a program's output, which usually say why it failed."""
     return "\n".join(text.rstrip()[-most:].splitlines()[-lines:]).strip()
+
+
+def harmless(text: str) -> str:
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda control: control[0].encode("unicode_escape").decode(), plain)
 
 
 def encodable(text: str) -> str:

@@ -22,12 +22,17 @@ def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
 @click.argument("run_id", metavar="RUN")
 @click.argument("op_id", metavar="[OP]", required=False)
 @click.option("--follow", "-f", is_flag=True, help="Go on showing the run until it ends. Ctrl-C leaves it going.")
+@click.option("--html", metavar="FILE", help="Write the run as one page, with its timeline. - is stdout.")
 @shared_options()
-def show(run_id: str, op_id: str | None, follow: bool, as_json: bool, **_: Any) -> None:
+def show(run_id: str, op_id: str | None, follow: bool, html: str | None, as_json: bool, **_: Any) -> None:
     """Show a run, or all about one of its nodes."""
-    from planrun._cli.history import show_node, show_run
+    from planrun._cli.history import show_node, show_run, write_report
 
-    if op_id is None:
+    if html is not None and (follow or op_id is not None):
+        raise click.UsageError("--html writes the whole run as it stands. Leave out OP and --follow.")
+    if html is not None:
+        write_report(run_id, html, as_json)
+    elif op_id is None:
         show_run(run_id, as_json, follow)
     elif follow:
         raise click.UsageError("--follow shows a whole run. Leave out OP.")

@@ -47,12 +47,13 @@ def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget:
 @click.command()
 @click.argument("plan")
 @input_option
+@click.option("--mermaid", is_flag=True, help="If it has none, print the plan as a Mermaid flowchart.")
 @shared_options(uses_servers=True)
-def check(plan: str, inputs: dict[str, Any], **shared: Any) -> Exit:
+def check(plan: str, inputs: dict[str, Any], mermaid: bool, **shared: Any) -> Exit:
     """Report every problem with a plan, and run nothing."""
     from planrun._cli.checking import check_plan
 
-    return check_plan(Setup(**shared), plan, inputs)
+    return check_plan(Setup(**shared), plan, inputs, mermaid)
 
 
 @click.command()

@@ -13,17 +13,11 @@ import msgspec
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
 from planrun._plan.view import Row
+from planrun._plan.wording import harmless as harmless
 from planrun._plan.wording import shorten
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 _TALLY_ORDER: tuple[State, ...] = ("failed", "timeout", "canceled", "succeeded", "skipped", "running", "paused")
-
-
-def harmless(text: str) -> str:
-    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda control: control[0].encode("unicode_escape").decode(), plain)
 
 
 def one_line(text: str, most: int = 200) -> str:

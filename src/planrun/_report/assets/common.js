@@ -1,0 +1,43 @@
+// The page's scripts are joined into one module, in the order that page.py lists them.
+
+const byId = (id) => document.getElementById(id);
+const run = JSON.parse(byId("data").textContent);
+const lines = run.lines;
+
+const WORDS = { timeout: "timed out", pending: "not reached" };
+const inWords = (state) => WORDS[state] ?? state;
+const total = (list, of) => list.reduce((sum, each) => sum + (of(each) ?? 0), 0);
+const number = (value) => value.toLocaleString("en-US");
+const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const dollars = (cost) => `$${cost.toFixed(cost && cost < 0.1 ? 4 : 2)}`;
+
+for (const [index, line] of lines.entries()) {
+  const above = lines[line.parent];
+  line.attempts ??= [];
+  line.index = index;
+  line.depth = above ? above.depth + 1 : 0;
+  line.size = 0;
+  line.place = above ? ++above.size : 1;
+  line.ran = line.attempts.some((attempt) => attempt.state !== "skipped");
+  line.took = total(line.attempts, (attempt) => attempt.end - attempt.start);
+  line.cost = total(line.attempts, (attempt) => attempt.cost);
+  line.critical = line.attempts.some((attempt) => attempt.critical);
+}
+const steps = lines.filter((line) => line.step);
+
+// The one way that anything gets into the page. A string becomes a text node, and so is never read as markup.
+function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  if (className) element.className = className;
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+function duration(seconds) {
+  if (seconds < 0.00095) return seconds ? "<1 ms" : "0 ms";
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 59.95) return `${seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
+  const whole = Math.round(seconds);
+  const [days, hours, minutes] = [whole / 86400, (whole / 3600) % 24, (whole / 60) % 60].map(Math.floor);
+  return days ? `${days}d ${hours}h` : hours ? `${hours}h ${minutes}m` : `${minutes}m ${whole % 60}s`;
+}

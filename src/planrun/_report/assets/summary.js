@@ -1,0 +1,49 @@
+// The figures at the top of the page.
+
+function figure(name, value, note) {
+  return make("div", "", make("dt", "", name), make("dd", "figure", value), make("dd", "quiet", note));
+}
+
+function tally() {
+  const order = ["failed", "timeout", "interrupted", "canceled", "running", "paused", "succeeded", "skipped", "pending"];
+  const numbers = order.map((state) => [steps.filter((step) => step.state === state).length, inWords(state)]);
+  return numbers.filter(([n]) => n).map(([n, state]) => `${number(n)} ${state}`).join(", ");
+}
+
+// When steps began and stopped working. One that waits for a person does no work.
+function changesOfLoad() {
+  const stretch = (start, end, load) => (end > start ? [[start, load], [end, -load]] : []);
+  const changes = steps.flatMap((step) => step.attempts).flatMap((attempt) => [
+    ...stretch(attempt.start, attempt.end, 1),
+    ...(attempt.waits ?? []).flatMap(([start, end]) => stretch(start, end, -1)),
+  ]);
+  return changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
+}
+
+function showSummary() {
+  let load = 0, peak = 0, work = 0;
+  for (const [time, change] of changesOfLoad()) {
+    peak = Math.max(peak, (load += change));
+    work -= time * change;
+  }
+  const { cost, tokens_in, tokens_out } = run.usage;
+  const idle = duration(total(run.resumes, (resume) => resume.idle));
+  const resumed = run.resumes.length ? `${count(run.resumes.length, "resume")}; idle for ${idle}` : "start to end";
+  byId("figures").append(
+    figure("Took", duration(run.length), resumed),
+    figure("Work", duration(Math.max(work, 0)), `up to ${number(peak)} at once`),
+    figure("Steps", number(steps.length), tally()),
+  );
+  if (cost || tokens_in || tokens_out) {
+    byId("figures").append(figure("Cost", dollars(cost), `${number(tokens_in + tokens_out)} tokens`));
+  }
+  const started = new Date(run.started * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
+  if (run.started) byId("started").textContent = `· ${started}`;
+}
+
+byId("theme").onclick = () => {
+  const chosen = document.documentElement.dataset;
+  const isDark = chosen.theme ? chosen.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  chosen.theme = isDark ? "light" : "dark";
+};
+showSummary();
