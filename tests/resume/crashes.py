@@ -40,7 +40,7 @@ IMPORTS = [
     *(f"planrun._providers.{name}" for name in ("arguments", "mcp.session", "mcp.http", "mcp.stdio")),
     *("planrun._cli.resuming", "anyio._backends._asyncio", "httpcore2", "truststore", "concurrent.futures.thread"),
 ]
-MOST_FAULTS, MOST_PROCESSES, HUNG_SECONDS = 30, 120, 120
+MOST_PROCESSES, HUNG_SECONDS = 120, 120
 SET_CHILD_SUBREAPER = 36
 
 
@@ -92,12 +92,12 @@ class Trial:
         self._finished = {}
         """For each step that has succeeded, its result, and how often it had been sent."""
 
-    def see_through(self):
+    def see_through(self, most_faults):
         Path("plan.json").write_text(json.dumps(self._plan.root))
         decisions, exists = [], False
         for number in range(MOST_PROCESSES):
             args = ["resume", "r", *decisions] if exists else ["run", "plan.json", "--run-id", "r"]
-            fault = self._fault if number < MOST_FAULTS else None
+            fault = self._fault if number < most_faults else None
             sent, recorded = counts("sent"), len(self._events)
             code, told = self._run(args, fault)
             wait_until(lambda: not orphans(self._provider))
@@ -108,13 +108,17 @@ class Trial:
             if state == "succeeded":
                 return self._check_the_end()
             decisions = []
-            if code == 4:
+            if code == 1:  # A fallback does not pass a step whose effect is unknown, even one that is safe to repeat.
+                stuck = [row for row in self._view.troubled if isinstance(row.node, Call) and row.state == "failed"]
+                lost = [row.op_id for row in stuck if row.result.effect == "unknown" and row.is_repeatable]
+                decisions = [f"--rerun={op_id}" for op_id in lost if not counts()[op_id]]
+            elif code == 4:
                 assert (counts("sent"), len(self._events)) == (sent, recorded), "something ran before the decision"
                 rerun, skip = self._plan.decide([(each["op_id"], each["cap"]) for each in told[-1]["doubts"]], counts())
                 decisions = [arg for arg in args if arg.startswith(("--rerun", "--skip"))]
                 decisions += [f"--rerun={op_id}" for op_id in rerun] + [f"--skip={op_id}" for op_id in skip]
                 self._tally["decisions"] += len(rerun + skip)
-        raise AssertionError("it never succeeded")
+        raise AssertionError(f"it never succeeded: {args} gave {told}")
 
     def _run(self, args, fault):
         dice = self._dice
@@ -210,12 +214,12 @@ class Trial:
                     self._check_done(child)
 
 
-def try_plan(seed, fault, tally):
+def try_plan(seed, fault, most_faults, tally):
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         os.environ["PLANRUN_HOME"] = str(Path(directory, "home"))
         provider = Counting()
         try:
-            Trial(seed, fault, provider, tally).see_through()
+            Trial(seed, fault, provider, tally).see_through(most_faults)
         except AssertionError as error:
             sys.exit(f"FAILED with --{fault} 1 --seed {seed}: {error}")
         finally:
@@ -227,6 +231,7 @@ def main():
     for fault, usual in FAULTS.items():
         parser.add_argument(f"--{fault}", type=int, metavar="N", help=f"how many must hit a live run ({usual})")
     parser.add_argument("--seed", type=int, default=0, help="of the first plan")
+    parser.add_argument("--most-faults", type=int, default=30, metavar="N", help="to one plan")
     parser.add_argument("--reckless", action="store_true", help="break the rules of resume, to see the harness fail")
     options = parser.parse_args()
     wanted = {fault: hits for fault in FAULTS if (hits := getattr(options, fault))} or FAULTS
@@ -240,7 +245,7 @@ def main():
     for fault, hits in wanted.items():
         seeds = itertools.count(options.seed)
         while tally[fault] < hits:
-            try_plan(next(seeds), fault, tally)
+            try_plan(next(seeds), fault, options.most_faults, tally)
             print(json.dumps(tally), flush=True)
 
 

@@ -2,28 +2,16 @@
 
 import asyncio
 import random
-import sqlite3
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 from planrun import DecisionNeeded, Journal, Runtime
+from tests.resume.cutting import copy_cut
 from tests.resume.random_plans import RandomPlan, node_of
 from tests.support.plans import finish
 
 CAPS = {"unsafe": ["act"], "safe": ["act"]}
-
-
-def copy_cut(journal, run_id, name, last):
-    with closing(sqlite3.connect(journal)) as database, database:
-        database.execute("PRAGMA synchronous = OFF")
-        copy = database.execute("INSERT INTO runs VALUES (NULL, ?, NULL, '', 'running', 0, NULL)", [name]).lastrowid
-        source = "run = (SELECT id FROM runs WHERE run_id = ?)"
-        database.execute(f"INSERT INTO plans SELECT ?, origin, inputs, nodes FROM plans WHERE {source}", [copy, run_id])
-        database.execute(
-            f"INSERT INTO events SELECT ?, seq, body FROM events WHERE {source} AND seq <= ?", [copy, run_id, last]
-        )
 
 
 def ends_of(events):
