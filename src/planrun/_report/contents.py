@@ -17,6 +17,7 @@ _LONGEST_TEXT = 20_000
 _SHORTEST_TEXT = 200
 _ALL_TEXTS = 12_000_000
 _LONGEST_LABEL = 300
+_TO_FILL_IN = {"approval": "", "deliverable": " TEXT", "input": " JSON"}
 
 
 def label(text: str) -> str:
@@ -64,21 +65,22 @@ class Contents:
         return {"parent": line.parent} | _present(entry)
 
     def _about(self, line: Line, row: Row) -> dict[str, Json]:
-        node, result, op_id = row.node, row.result, shlex.quote(harmless(row.op_id))
+        node, result = row.node, row.result
+        step = f"{'-- ' * row.op_id.startswith('-')}{self._run} {shlex.quote(harmless(row.op_id))}"
         is_in_doubt = line.state == "interrupted" and row.is_in_flight
         question = row.question if line.state == "paused" else None
-        answer = ANSWERS[question.waits_for][0] if question and question.waits_for else None
+        wanted = question.waits_for if question else None
         return {
             "title": label(node.title if isinstance(node, Call) else node.op),
             "step": line.is_step,
             "about": label(node.description) or ("" if line.item else _first_argument(row)),
             "effect": line.is_step and ("unknown" if is_in_doubt else result and result.effect),
             "failure": self._failure(result.failure if result else None),
-            "question": question and {"wanted": question.waits_for, "message": self._message(question.message or "")},
+            "question": question and {"wanted": wanted, "message": self._message(question.message or "")},
             "facts": [[name, label(value)] for name, value in _facts(line, row) if value],
             "verified": _receipt(row).get("verified"),
-            "command": row.state != "pending" and f"planrun show {self._run} {op_id}",
-            "answer": answer and f"planrun {answer} {self._run} {op_id}",
+            "command": row.state != "pending" and f"planrun show {step}",
+            "answer": wanted and f"planrun {ANSWERS[wanted][0]} {step}{_TO_FILL_IN[wanted]}",
         }
 
     def _attempt(self, attempt: Attempt, line: Line) -> dict[str, Json]:
@@ -116,7 +118,11 @@ class Contents:
 
 
 def _first_argument(row: Row) -> str:
-    return _glimpse(next(iter(row.args.values()))) if isinstance(row.args, dict) and row.args else ""
+    args = row.args or (row.node.args if isinstance(row.node, Call) and not row.node.computed else None)
+    if not (isinstance(args, dict) and args):
+        return ""
+    name, value = next(iter(args.items()))
+    return _glimpse(value) if name in ("command", "task") else _glimpse(f"{name}={_glimpse(value)}")
 
 
 def _receipt(row: Row) -> dict[str, Json]:
@@ -129,7 +135,9 @@ def _outputs(row: Row, result: Result) -> Iterator[tuple[str, Json]]:
     has_data = result.data is not None and not _receipt(row)
     if result.text and not (has_data and (is_computed or parse_container(result.text) == result.data)):
         yield "Output", result.text
-    if has_data:
+    if isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"} and not is_computed:
+        yield from [("Standard error", result.data["stderr"])] if result.data["stderr"] else []
+    elif has_data:
         yield "Data", result.data
 
 
@@ -143,6 +151,9 @@ def _facts(line: Line, row: Row) -> Iterator[tuple[str, str | None]]:
         yield "Changed", listing(receipt["changed_files"]) or "Nothing"
     if not row.question and not row.ended:
         yield "Progress", " ".join(filter(None, [f"{row.fraction:.0%}" if row.fraction else "", row.message]))
+    if row.result and isinstance(row.node, Call) and isinstance(row.result.data, dict):
+        code = row.result.data.get("exit_code")
+        yield "Exit code", None if code is None else str(code)
     yield "Job", trail.job
     yield "Cancel failed", row.cancel_error
     yield "Policy rule", trail.rule

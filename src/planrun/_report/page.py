@@ -22,12 +22,14 @@ def render_page(view: RunView, events: Sequence[Event], state: str, now: float) 
     is_live = state in ("running", "paused")
     timeline = Timeline(view.nodes, events, now if is_live else None)
     lines = outline(view, timeline)
+    first = _first_to_show(view, lines)
     data = {
         "started": view.started,
         "length": timeline.length,
         "resumes": [{"at": leg.start, "idle": leg.idle} for leg in timeline.legs[1:]],
         "usage": {name: timeline.total(name) for name in ("cost", "tokens_in", "tokens_out")},
-        "first": _first_to_show(view, lines),
+        "first": first.number,
+        "live": is_live,
         "lines": Contents(view.run_id, lines).entries(),
     }
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
@@ -37,7 +39,7 @@ def render_page(view: RunView, events: Sequence[Event], state: str, now: float) 
         run=view.run_id,
         title=label(view.root.node.description) or f"Run {view.run_id}",
         state=state,
-        notice=_notice(view, state),
+        notice=_notice(view, state, first),
         next=_next_command(view, state),
         data=data,
         style=style,
@@ -55,22 +57,24 @@ def _hash(source: str) -> str:
     return b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def _first_to_show(view: RunView, lines: list[Line]) -> int:
+def _first_to_show(view: RunView, lines: list[Line]) -> Line:
     """A step that waits for a person, or is in doubt, or the node where the run's failure began; else the root."""
     failure = view.root.result and view.root.result.failure
     cause = next((row for row in view.troubled if failure and row.result and row.result.failure == failure), None)
     waiting = [line for line in lines if line.state == "paused" and line.row and line.row.question]
     in_doubt = [line for line in lines if line.state == "interrupted" and line.is_step and not view.end]
-    return [*waiting, *in_doubt, *(line for line in lines if cause and line.row is cause), lines[0]][0].number
+    return [*waiting, *in_doubt, *(line for line in lines if cause and line.row is cause), lines[0]][0]
 
 
-def _notice(view: RunView, state: str) -> str:
+def _notice(view: RunView, state: str, first: Line) -> str:
     if state == "interrupted":
         return "The process that ran it is gone, or could not write to the journal."
     if state in ("running", "paused"):
         return "The run had not ended when this page was made. The page does not update."
     if view.end and view.end.failure:
         return label(view.end.failure.message)
+    if state == "failed" and not view.cancel_reason:
+        return f"The failure began at {label(first.name)}."
     return f"Why: {label(view.cancel_reason).rstrip('.')}." if view.cancel_reason else ""
 
 

@@ -28,7 +28,7 @@ function factsOf(line) {
   const wanted = [...new Set(waits.map((wait) => wait[2] ?? "a pause to end"))].join(", ");
   const [tokensIn, tokensOut] = ["tokens_in", "tokens_out"].map((name) => total(line.attempts, (each) => each[name]));
   const facts = [
-    ["Started", line.ran && `${duration(line.attempts[0].start)} into the run`],
+    ["Started", line.ran && line.depth && `${duration(line.attempts[0].start)} into the run`],
     ["Took", line.ran && duration(line.took) + (line.critical && line.depth ? ", on the critical path" : "")],
     ["Waited", waits.length && `${duration(total(waits, ([start, end]) => end - start))}, for ${wanted}`],
     ["Effect", EFFECTS[line.effect]],
@@ -41,8 +41,10 @@ function factsOf(line) {
 
 function attemptsOf(line) {
   const items = line.attempts.map(({ state, start, end, cost, failure }, index) => {
-    const name = make("span", "", `${index + 1}. `, make("span", `toned ${state}`, inWords(state)));
-    const why = failure && make("p", "quiet", `${failure.kind}: ${failure.message}`);
+    const kind = (index === line.attempts.length - 1 ? line.failure : failure)?.kind;
+    const name = make("span", "", `${index + 1}. `, make("span", `toned ${state}`, inWords(state)), kind && ` (${kind})`);
+    const isNews = failure && failure.message !== (line.attempts[index - 1]?.failure ?? line.failure)?.message;
+    const why = isNews && make("p", "quiet", failure.message);
     return make("li", "", spread(name, (cost ? `${dollars(cost)} · ` : "") + duration(end - start)), why);
   });
   return items.length > 1 && section("Attempts", make("ol", "", items));

@@ -20,23 +20,24 @@ function changesOfLoad() {
   return changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
 }
 
+let atWork = 0;
+const loads = changesOfLoad().map(([time, change]) => ({ time, change, load: (atWork += change) }));
+const peak = loads.reduce((most, { load }) => Math.max(most, load), 0);
+
 function showSummary() {
-  let load = 0, peak = 0, work = 0;
-  for (const [time, change] of changesOfLoad()) {
-    peak = Math.max(peak, (load += change));
-    work -= time * change;
-  }
+  const work = -total(loads, ({ time, change }) => time * change);
   const { cost, tokens_in, tokens_out } = run.usage;
   const idle = duration(total(run.resumes, (resume) => resume.idle));
-  const resumed = run.resumes.length ? `${count(run.resumes.length, "resume")}; idle for ${idle}` : "start to end";
+  const resumed = run.resumes.length ? `${count(run.resumes.length, "resume")}; idle for ${idle}` : run.live ? "so far" : "start to end";
   byId("figures").append(
     figure("Took", duration(run.length), resumed),
-    figure("Work", duration(Math.max(work, 0)), `up to ${number(peak)} at once`),
+    figure("Work", duration(Math.max(work, 0)), "all steps, added up"),
     figure("Steps", number(steps.length), tally()),
   );
   if (cost || tokens_in || tokens_out) {
     byId("figures").append(figure("Cost", dollars(cost), `${number(tokens_in + tokens_out)} tokens`));
   }
+  byId("peak").textContent = `up to ${number(peak)}`;
   const started = new Date(run.started * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
   if (run.started) byId("started").textContent = `· ${started}`;
 }

@@ -21,16 +21,17 @@ let only = "all";
 let zoom = null;
 
 function searchText(line) {
+  if (line.searchText) return line.searchText;
   const failures = [line, ...line.attempts].flatMap((each) => Object.values(each.failure ?? {}));
   const texts = (line.texts ?? []).map((each) => each.text);
   const parts = [line.name, line.title, line.about, inWords(line.state), ...failures, ...texts, ...(line.facts ?? []).flat()];
-  return (line.searchText ??= parts.join("\n").toLowerCase());
+  return (line.searchText = parts.join("\n").toLowerCase());
 }
 
 // The lines that pass the filter, with those above them, less what is folded away.
 function choose() {
   const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = lines.filter((line) => ONLY[only](line) && words.every((word) => (line.searchText ?? searchText(line)).includes(word)));
+  const found = lines.filter((line) => ONLY[only](line) && words.every((word) => searchText(line).includes(word)));
   const kept = new Set();
   for (let line of found) for (; line && !kept.has(line); line = lines[line.parent]) kept.add(line);
   const inSight = new Set();
@@ -81,6 +82,28 @@ function drawAxis() {
   byId("ticks").replaceChildren(...ticks.filter(Boolean));
   tree.style.setProperty("--tick", `${pixels(from + step)}px`);
   tree.style.setProperty("--first-tick", `${pixels(first)}px`);
+  drawLoad(width);
+}
+
+// How many steps were at work, across the whole timeline, and when any failed. It is all that a long list cannot show.
+function drawLoad(width) {
+  const [from, to] = range();
+  const corners = [];
+  let next = 0;
+  for (let pixel = 0; pixel < width; pixel++) {
+    const [start, end] = [pixel, pixel + 1].map((x) => from + ((to - from) * x) / width);
+    while (loads[next]?.time <= start) next++;
+    let most = loads[next - 1]?.load ?? 0;
+    for (; loads[next]?.time < end; next++) most = Math.max(most, loads[next].load);
+    const top = `${100 - (100 * most) / (peak || 1)}%`;
+    corners.push(`${pixel}px ${top}`, `${pixel + 1}px ${top}`);
+  }
+  const area = make("i", "area");
+  area.style.clipPath = `polygon(0 100%, ${corners.join()}, 100% 100%)`;
+  const failed = steps.flatMap((step) => step.attempts).filter(({ state }) => state === "failed" || state === "timeout");
+  const onePerPixel = new Map(failed.map(({ end }) => [Math.floor((width * (end - from)) / (to - from)), end]));
+  const faults = [...onePerPixel.values()].map((time) => placed(make("i", "fault"), time, time));
+  byId("load").replaceChildren(area, ...[...resumeMarks(), ...faults].filter(Boolean));
 }
 
 function barsOf(line) {
@@ -145,7 +168,7 @@ function goTo(line) {
   byId("filter").value = "";
   selected = line;
   showOnly("all");
-  tree.scrollTop = shown.indexOf(line) * LINE_HEIGHT - tree.clientHeight / 2;
+  tree.scrollTop = (shown.indexOf(line) - Math.floor(linesInSight() / 2)) * LINE_HEIGHT;
   draw();
   tree.focus({ preventScroll: true });
 }
