@@ -22,11 +22,12 @@ def test_the_chart_shows_order_choice_loops_and_clean_up_and_nothing_runs(worksp
 
 
 def test_markup_in_a_plan_stays_text():
-    text = '"] --> x["<b>`_a_`%% direction LR #35;\nend'
+    text = '"] --> x["<b>`_a_`%% direction LR #35; $$x$$\nend'
     done = planrun("check", "-", "--mermaid", "--json", plan=do("list_dir", description=text))
     _, node = json.loads(done.stdout)["mermaid"].splitlines()
     written = re.fullmatch(r'  n0\["executor.list_dir<br>(.*)"\]', node)[1]
-    assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), written) == text.replace("\n", " ")
+    shown = re.sub(r"#(\d+);", lambda code: chr(int(code[1])), written)
+    assert shown == text.replace("\n", " ").replace("$$", "$\u200b$")
     assert not re.search(r'["<>`_%#\[\]]|direction LR', re.sub(r"#\d+;", "", written))
 
 

@@ -10,6 +10,8 @@ from planrun._plan.wording import harmless, shorten
 # Mermaid reads HTML, Markdown, icons, formulas and `direction TB` even between quotes, so only these few stay as they
 # are. An underscore within a word, and a stop or a dash that begins no list, mean nothing to Markdown.
 _MEANINGFUL = re.compile(r"[^\w ,.'?/=()-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |^-|(?<=\d)[.)](?= )")
+# Mermaid 11 finds formulas, icons and line breaks even once they are escaped. A space of no width parts them.
+_READ_AFTER_ESCAPING = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)")
 
 
 def flowchart(root: Node) -> str:
@@ -21,7 +23,7 @@ def _indented(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _text(text: str, most: int = 60) -> str:
-    plain = shorten(harmless(" ".join(text.split())), most)
+    plain = _READ_AFTER_ESCAPING.sub("\u200b", shorten(harmless(" ".join(text.split())), most))
     return _MEANINGFUL.sub(lambda found: f"#{ord(found[0])};", plain)
 
 
