@@ -85,7 +85,9 @@ async def test_a_resume_that_is_cancelled_does_not_clear_a_doubt(bench):
     run = await bench.take_up()
     run.cancel()
     assert (await finish(run)).result.effect == "unknown"
-    assert ((await bench.resume(broken="a")).result.effect, bench.calls) == ("unknown", ["a"])
+    ran = await bench.resume(broken="a")
+    assert (ran.result.effect, bench.calls, "--rerun a" in ran.result.failure.hint) == ("unknown", ["a"], True)
+    assert ((await bench.resume(broken="a", rerun="a")).state, bench.calls) == ("succeeded", ["a", "b"])
 
 
 async def test_a_rerun_is_obeyed_once(bench):

@@ -73,6 +73,9 @@ class Step:
 
     def _ended(self, result: Result, earlier: Effect) -> Result:
         earlier = "stopped" if earlier == "unknown" and self._only_reads else earlier
+        if earlier == self._past.effect == "unknown" and result.failure and result.effect != "unknown":
+            doubt = f"An earlier call may have done its work. If it did not, resume with --rerun {self._op_id}."
+            result = replace(result, failure=replace(result.failure, hint=f"{result.failure.hint} {doubt}"))
         # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
         if earlier != "none" and not result.ok and (earlier == "unknown" or result.effect == "none"):
             result = replace(result, effect=earlier)
