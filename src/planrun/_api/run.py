@@ -2,17 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from planrun._plan.events import MOMENTS, Event
 from planrun._plan.questions import Answer
 from planrun._plan.wording import encodable
 from planrun._runtime.execution import Execution, Outcome
 
+if TYPE_CHECKING:
+    from planrun._temporal.remote_run import RemoteRun
+
 
 class Run:
     """A plan that `Runtime.start` has started. Use it from the runtime's event loop."""
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: "Execution | RemoteRun") -> None:
         self.id = execution.id
         self._execution = execution
 

@@ -1,8 +1,10 @@
 """The runtime, as programs see it."""
 
+import asyncio
+import os
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from planrun._api.run import Run
 from planrun._control.forms import read_form
@@ -10,9 +12,13 @@ from planrun._control.requests import ControlReply, reply_to
 from planrun._executors.protocol import Executor
 from planrun._journal.database import journal_path
 from planrun._plan.errors import ConfigError, refusal
+from planrun._plan.stop import Stop
 from planrun._providers.provider import Tool
 from planrun._runtime.core import Core, PlanSource
 from planrun._runtime.parts import FilePath, Sources
+
+if TYPE_CHECKING:
+    from planrun._temporal.remote_core import RemoteCore
 
 
 class _Default(Enum):
@@ -23,6 +29,7 @@ class Runtime:
     """Runs plans, any number at once, on one set of servers. Use it in `async with`.
 
     Leaving the block cancels the runs that are still going, waits for them to stop, and then closes the servers.
+    With `temporal` the runs are on that server's workers, and go on.
     """
 
     def __init__(
@@ -35,7 +42,20 @@ class Runtime:
         journal: FilePath | _Default | None = _Default.JOURNAL,
         executors: Iterable[Executor] = (),
         sandbox: bool = False,
+        temporal: str | None = None,
+        worker: str | None = None,
     ) -> None:
+        self._core: Core | RemoteCore
+        if temporal is not None:
+            from planrun._temporal import remote_core
+            from planrun._temporal.placement import Wishes
+
+            if mcp or functions or config or executors:
+                raise ConfigError("On Temporal, servers, functions, executors and the config are each worker's own.")
+            self._core = remote_core.RemoteCore(
+                temporal, Wishes(worker, os.fspath(workspace) if workspace else None, sandbox)
+            )
+            return
         path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
         self._core = Core(
             Sources(
@@ -94,7 +114,24 @@ class Runtime:
 
     async def tools(self, provider: str | None = None) -> list[Tool]:
         """What one provider offers, or all of them. Raises ConfigError if a server cannot be started."""
-        tools, failures = await self._core.list_tools([provider] if provider else [])
+        tools, failures = await self._here("list tools").list_tools([provider] if provider else [])
         if failures:
             raise ConfigError("\n".join(failures))
         return tools
+
+    async def work(self, temporal: str, *, name: str | None = None, max_steps: int = 100) -> None:
+        """Be a worker of that Temporal server until cancelled. Then the steps that are running are stopped."""
+        from planrun._temporal.worker import work
+
+        stop = Stop(hurry=Stop())
+        working = asyncio.create_task(work(self._here("be a worker"), temporal, name, max_steps, stop))
+        try:
+            await asyncio.shield(working)
+        finally:
+            stop.request()
+            await working
+
+    def _here(self, doing: str) -> Core:
+        if isinstance(self._core, Core):
+            return self._core
+        raise ConfigError(f"A runtime that is a client of Temporal has no tools of its own, and cannot {doing}.")

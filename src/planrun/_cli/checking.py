@@ -15,7 +15,7 @@ from planrun._report.mermaid import flowchart
 
 
 def check_plan(setup: Setup, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
-    core = setup.core(recorded=False)
+    core = setup.starter(recorded=False)
 
     async def check(document: Json) -> Node:
         async with core:

@@ -1,8 +1,10 @@
 """Sends a control request or an answer to the owner of a run, and says what came of it."""
 
+from typing import TYPE_CHECKING
+
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, harmless, say
-from planrun._cli.options import Exit
+from planrun._cli.options import Exit, open_journal
 from planrun._control import remote
 from planrun._control.requests import Report, Request, reply_to
 from planrun._journal.journal import Journal, RunRecord
@@ -10,17 +12,21 @@ from planrun._plan.errors import JournalError
 from planrun._plan.events import MOMENTS
 from planrun._plan.wording import count
 
+if TYPE_CHECKING:
+    from planrun._temporal.journal import TemporalJournal
+
 
 def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -> Exit:
-    with Journal() as journal:
-        report = remote.send(journal, request)
+    with open_journal() as journal:
+        report = remote.send(journal, request) if isinstance(journal, Journal) else journal.send(request)
         if not (report.runs or report.error or request.action == "cancel_all" or unknown_is_fine):
             record = _latest(journal, request.target)
             state = record.state
             # A run that has ended needs no cancel. One whose process died may have left work going.
             if request.action != "cancel" or state == "interrupted":
                 was = "was interrupted" if state == "interrupted" else "has ended"
-                report.error = f"Run {request.target} is not running: it {was}. See: planrun show {record.run}"
+                see = f"planrun show {text.run_in_command(record.run)}"
+                report.error = f"Run {request.target} is not running: it {was}. See: {see}"
     if as_json:
         say(text.as_json(reply_to(request, report)))
     elif report.runs or not report.error:
@@ -31,7 +37,7 @@ def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -
     return Exit.REFUSED if report.completed else Exit.FAILED
 
 
-def _latest(journal: Journal, target: str) -> RunRecord:
+def _latest(journal: "Journal | TemporalJournal", target: str) -> RunRecord:
     """The run with this id, or else the newest with this label."""
     try:
         return journal.run(target)
@@ -49,7 +55,8 @@ def _in_words(request: Request, report: Report) -> str:
         return f"Set {runs} to stop {'before' if MOMENTS[request.when] == 'on_enter' else 'after'} {request.op_id}."
     if request.action == "pause":
         when = f"Set {runs} to pause on reaching {request.op_id}" if request.op_id else f"Paused {runs}"
-        return f"{when}. Running steps finish, and no new one starts. Go on with: planrun continue {request.target}"
+        go_on = f"planrun continue {text.run_in_command(request.target)}"
+        return f"{when}. Running steps finish, and no new one starts. Go on with: {go_on}"
     if done := {"approve": "Approved", "deny": "Denied", "submit": "Submitted"}.get(request.action):
         return f"{done} {request.op_id} in {runs}."
     if request.action == "continue":

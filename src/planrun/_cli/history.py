@@ -11,9 +11,11 @@ from planrun._cli.display.choice import choose_display
 from planrun._cli.display.ending import details_of
 from planrun._cli.display.lines import JsonLines
 from planrun._cli.display.text import complain, duration, one_line, say
+from planrun._cli.options import open_journal
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError, PlanrunError
+from planrun._plan.view import RunView
 from planrun._plan.wording import count, encodable, suggest
 
 _BATCH = 1000
@@ -22,11 +24,11 @@ _FOLLOW_SECONDS = 0.05
 
 def list_runs(past: int | None, as_json: bool) -> None:
     """The active runs, with up to `past` others."""
-    with Journal() as journal:
+    with open_journal() as journal:
         found = journal.runs(active=True) + (journal.runs(limit=past) if past else [])
         records = sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
         if as_json:
-            plans = [_as_plan(journal, record) for record in records]
+            plans = [_as_plan(journal._replay(record.run), record) for record in records]
             say(text.as_json({"count": len(plans), "plans": plans}))
         elif records:
             say(_table(records))
@@ -34,9 +36,9 @@ def list_runs(past: int | None, as_json: bool) -> None:
             say("No runs yet." if past else "No active runs. See past ones with: planrun ps --all")
 
 
-def _as_plan(journal: Journal, record: RunRecord) -> dict[str, Any]:
+def _as_plan(view: RunView, record: RunRecord) -> dict[str, Any]:
     times = {"run": record.run, "state": record.state, "started": record.started, "ended": record.ended}
-    return listed(journal, record).summary() | times
+    return listed(view, record).summary() | times
 
 
 def _table(records: list[RunRecord]) -> str:
@@ -57,7 +59,7 @@ def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
 
 
 def show_run(run_id: str, as_json: bool, follow: bool) -> None:
-    with Journal() as journal:
+    with open_journal() as journal:
         display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=follow)
         seen = 0
         while True:
@@ -81,7 +83,7 @@ def show_run(run_id: str, as_json: bool, follow: bool) -> None:
 def write_report(run_id: str, path: str, as_json: bool) -> None:
     from planrun._report.page import render_page
 
-    with Journal() as journal:
+    with open_journal() as journal:
         state, events = journal.run(run_id).state, list(journal.events(run_id))
         view = journal._view(run_id)
     for event in events:
@@ -109,7 +111,7 @@ def _write_for_owner(path: str, content: str) -> None:
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:
-    with Journal() as journal:
+    with open_journal() as journal:
         rows = {row.op_id: row for row in journal._replay(run_id).rows()}
         if op_id not in rows:
             raise JournalError(f"The run {run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")

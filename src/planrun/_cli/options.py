@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -9,10 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from planrun._journal.journal import Journal
     from planrun._runtime.core import Core
+    from planrun._temporal.journal import TemporalJournal
+    from planrun._temporal.remote_core import RemoteCore
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _DEFAULT_FILES = (".mcp.json", "planrun.toml")
+TEMPORAL: ContextVar[str | None] = ContextVar("temporal", default=None)
+"""The value of --temporal. It says where runs are, which all that finds or names one has to know."""
 
 
 class Exit(IntEnum):
@@ -32,8 +38,20 @@ class Setup(NamedTuple):
     workspace: str | None
     as_json: bool
     sandbox: bool = False
+    worker: str | None = None
     reads_defaults: bool = True
     """Whether the files in the current directory stand in for those that are not given."""
+
+    def starter(self, *, recorded: bool = True, with_servers: bool = True) -> "Core | RemoteCore":
+        """What starts runs: a runtime here, or with --temporal a client of the workers."""
+        if (address := TEMPORAL.get()) is None:
+            return self.core(recorded=recorded, with_servers=with_servers)
+        from planrun._temporal.placement import Wishes
+        from planrun._temporal.remote_core import RemoteCore
+
+        if self.mcp or self.config:
+            click.echo("planrun: --mcp and --config have no effect with --temporal. Each worker has its own.", err=True)
+        return RemoteCore(address, Wishes(self.worker, self.workspace, self.sandbox))
 
     def core(self, *, recorded: bool, with_servers: bool = True) -> "Core":
         from planrun._cli.exporting import exporting
@@ -53,6 +71,26 @@ class Setup(NamedTuple):
             guarded=[Path(name).absolute() for name in _DEFAULT_FILES],
         )
         return Core(sources)
+
+
+def open_journal() -> "Journal | TemporalJournal":
+    if (address := TEMPORAL.get()) is None:
+        from planrun._journal.journal import Journal
+
+        return Journal()
+    from planrun._temporal.journal import TemporalJournal
+
+    return TemporalJournal(address)
+
+
+temporal_option = click.option(
+    "--temporal",
+    metavar="ADDRESS",
+    expose_value=False,
+    callback=lambda _, __, address: TEMPORAL.set(address),
+    help="On the workers of this Temporal server, and not on this machine.",
+)
+worker_option = click.option("--worker", metavar="NAME", help="With --temporal, the worker that has the run's files.")
 
 
 def shared_options(*, uses_servers: bool = False) -> Callable[[_Command], _Command]:
@@ -105,6 +143,8 @@ def run_options(command: _Command) -> _Command:
             "--budget", metavar="USD", type=float, help="Once tasks have cost this much, later ones are denied."
         ),
         sandbox_option,
+        temporal_option,
+        worker_option,
     ]
     return _all_of(options)(command)
 

@@ -5,17 +5,23 @@ import os
 import sys
 import termios
 from contextlib import suppress
+from typing import Protocol
 
 from planrun._cli.display.choice import Display
 from planrun._cli.display.questions import how_to_answer, question_text
 from planrun._cli.display.text import complain
-from planrun._engine.controls import Controls
 from planrun._plan.events import Event
 from planrun._plan.questions import Answer
 
 _PROMPTS = {"approval": "Approve? [y/n] ", "input": "Answer with JSON, y for the defaults, or n: "}
 _WORDS = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}
 _CHANGE_OVER_SECONDS = 1
+
+
+class Answering(Protocol):
+    def is_asking(self, question: Event) -> bool: ...
+
+    def answer(self, op_id: str, answer: Answer) -> None: ...
 
 
 def _is_at_terminal() -> bool:
@@ -26,7 +32,7 @@ def _is_at_terminal() -> bool:
 
 
 class Prompter:
-    def __init__(self, controls: Controls, display: Display) -> None:
+    def __init__(self, controls: Answering, display: Display) -> None:
         self._controls = controls
         self._display = display
         self._open: dict[str | None, Event] = {}

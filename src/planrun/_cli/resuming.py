@@ -7,7 +7,7 @@ from typing import Any
 
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, one_line, say, typed
-from planrun._cli.options import Exit, Setup
+from planrun._cli.options import TEMPORAL, Exit, Setup
 from planrun._cli.running import see_through
 from planrun._journal.journal import Journal
 from planrun._plan.errors import DecisionNeeded
@@ -19,17 +19,7 @@ _MOST_IN_FULL = 20
 def resume_run(
     setup: Setup, run_id: str, rerun: list[str], skip: list[str], budget: float | None, detached: bool
 ) -> Exit:
-    with Journal._sound() as journal:
-        origin = journal._origin(run_id)
-    had = Setup(
-        setup.mcp or origin.mcp,
-        setup.config or origin.config,
-        setup.workspace or origin.workspace,
-        setup.as_json,
-        setup.sandbox or origin.sandbox,
-        reads_defaults=False,
-    )
-    core = had.core(recorded=True)
+    core = (setup if TEMPORAL.get() else _as_it_was(setup, run_id)).starter()
     try:
         return see_through(core, partial(core.resume, run_id, rerun, skip, budget), setup.as_json, detached)
     except DecisionNeeded as needed:
@@ -41,6 +31,8 @@ def resume_run(
             "mcp": [setup.mcp],
             "config": [setup.config],
             "budget": [budget],
+            "temporal": [TEMPORAL.get()],
+            "worker": [setup.worker],
             "rerun": rerun,
             "skip": skip,
         }
@@ -48,6 +40,18 @@ def resume_run(
         options += ["--sandbox"] * setup.sandbox
         complain(_in_words(needed, shlex.join(["planrun", "resume", run_id, *options])))
         return Exit.UNDECIDED
+
+
+def _as_it_was(setup: Setup, run_id: str) -> Setup:
+    with Journal._sound() as journal:
+        origin = journal._origin(run_id)
+    return setup._replace(
+        mcp=setup.mcp or origin.mcp,
+        config=setup.config or origin.config,
+        workspace=setup.workspace or origin.workspace,
+        sandbox=setup.sandbox or origin.sandbox,
+        reads_defaults=False,
+    )
 
 
 def _in_words(needed: DecisionNeeded, command: str) -> str:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from planrun._cli.controlling import control
 from planrun._cli.detaching import detach
@@ -23,50 +23,59 @@ from planrun._runtime.core import Core
 from planrun._runtime.execution import Execution
 from planrun._runtime.signals import Signals
 
-_Start: TypeAlias = Callable[[], Coroutine[None, None, Execution]]
+if TYPE_CHECKING:
+    from planrun._temporal.remote_core import RemoteCore
+    from planrun._temporal.remote_run import RemoteRun
+
+_Start: TypeAlias = Callable[[], Coroutine[None, None, "Execution | RemoteRun"]]
 
 _EXITS = {"succeeded": Exit.SUCCEEDED, "failed": Exit.FAILED, "canceled": Exit.CANCELED}
 
 
-def read_plan(plan: str, core: Core) -> Json:
-    return core.read(sys.stdin.buffer.read(core.config.limits.plan_bytes + 1) if plan == "-" else Path(plan))
+def read_plan(plan: str, core: "Core | RemoteCore") -> Json:
+    return core.read(sys.stdin.buffer.read(core.limits.plan_bytes + 1) if plan == "-" else Path(plan))
 
 
 def run_plan(
     setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
 ) -> Exit:
-    core = setup.core(recorded=True)
+    core = setup.starter()
     document = read_plan(plan, core)
     if request := read_form(document):
         return control(request, setup.as_json, unknown_is_fine=True)
     return see_through(core, partial(core.start, document, inputs, run_id, budget), setup.as_json, detached)
 
 
-def see_through(core: Core, start: _Start, as_json: bool, detached: bool) -> Exit:
+def see_through(core: "Core | RemoteCore", start: _Start, as_json: bool, detached: bool) -> Exit:
     """Start a run, and show it until it ends, or leave it going."""
-    let_go = detach() if detached else None
-    return asyncio.run(_run(core, start, as_json, let_go))
+    # A run on Temporal needs no process here.
+    let_go = detach() if detached and isinstance(core, Core) else None
+    return asyncio.run(_run(core, start, as_json, detached, let_go))
 
 
-async def _run(core: Core, start: _Start, as_json: bool, let_go: Callable[[], None] | None) -> Exit:
+async def _run(
+    core: "Core | RemoteCore", start: _Start, as_json: bool, detached: bool, let_go: Callable[[], None] | None
+) -> Exit:
     def stop(reason: str, hurry: bool) -> None:
         # Until a run has started there is nothing to wind down, and so nothing to wait for.
         core.stop_all(reason, hurry=hurry or starting.cancel())
 
     async with core:
         starting = asyncio.create_task(start())
-        signals = Signals(stop)
+        signals = Signals(stop, heeds_hangup=isinstance(core, Core))
         await asyncio.wait([starting])
         if starting.cancelled():
             complain("planrun: stopped during the check. Nothing ran.")
             return _exit_for("canceled", signals)
         run = starting.result()
-        if let_go:
+        if detached:
             say(text.as_json((await anext(run.events())).to_dict()) if as_json else run.id)
+            if let_go is None:
+                return Exit.SUCCEEDED
             let_go()
             return _exit_for((await run.task).state, signals)
         watcher = Watcher(
-            run, choose_display(lambda: RunView(run.id, run.plan.root, run.earlier), as_json=as_json, live=True)
+            run, choose_display(lambda: RunView(run.id, run.root, run.earlier), as_json=as_json, live=True)
         )
         state = (await run.task).state
     if not await watcher.finish(signals.heard):

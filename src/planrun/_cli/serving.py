@@ -1,21 +1,18 @@
 """`planrun serve` and `robonix-executor`: the same server, on the MCP file's servers or on Atlas's."""
 
-import asyncio
-import logging
 import os
 from typing import Any
 
 # Before gRPC is imported. Its own log would repeat, less clearly, what we report.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
+from planrun._cli.lasting import start_log, until_signalled
 from planrun._cli.options import Setup
 from planrun._plan.errors import ConfigError
-from planrun._plan.stop import Stop
 from planrun._robonix.access import read_access
 from planrun._robonix.serving import Serving, serve
 from planrun._robonix.upstream_settings import UpstreamSettings
 from planrun._runtime.core import Core
-from planrun._runtime.signals import Signals
 
 _OPEN_TO_ALL = "with neither TLS nor a token, anyone who can reach {} can run commands on this machine"
 
@@ -44,24 +41,7 @@ def serve_atlas(
 
 
 def _serve(core: Core, serving: Serving, log_level: str) -> None:
-    log = logging.getLogger("planrun")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log.addHandler(handler)
-    log.setLevel(log_level)
+    log = start_log(log_level)
     if serving.access.is_open_to_all:
         log.warning("insecure: %s", _OPEN_TO_ALL.format(serving.access.listen))
-
-    async def until_signalled() -> None:
-        stop = Stop(hurry=Stop())
-
-        def on_signal(reason: str, hurry: bool) -> None:
-            core.stop_all(reason, hurry=hurry)
-            stop.request()
-            if hurry:
-                stop.hurry.request()
-
-        Signals(on_signal)
-        await serve(core, serving, stop)
-
-    asyncio.run(until_signalled())
+    until_signalled(core, lambda stop: serve(core, serving, stop))

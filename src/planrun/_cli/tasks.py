@@ -30,7 +30,7 @@ def _office(setup: Setup) -> Office:
 
 
 def run_task(setup: Setup, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool) -> Exit:
-    core = setup.core(recorded=True, with_servers=False)
+    core = setup.starter(with_servers=False)
     return see_through(core, partial(core.start, core.read(plan), {}, run_id, budget), setup.as_json, detached)
 
 

@@ -2,11 +2,15 @@
 
 import asyncio
 from collections import deque
+from typing import TYPE_CHECKING
 
 from planrun._cli.display.choice import Display
 from planrun._cli.prompter import Prompter
 from planrun._plan.events import Event
 from planrun._runtime.execution import Execution
+
+if TYPE_CHECKING:
+    from planrun._temporal.remote_run import RemoteRun
 
 _FRAME_SECONDS = 0.1
 _EVENTS_A_WRITE = 500
@@ -14,7 +18,7 @@ _PATIENCE_SECONDS = 3
 
 
 class Watcher:
-    def __init__(self, run: Execution, display: Display) -> None:
+    def __init__(self, run: "Execution | RemoteRun", display: Display) -> None:
         self._run = run
         self._display = display
         self._unseen: deque[Event] = deque()

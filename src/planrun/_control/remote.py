@@ -11,12 +11,12 @@ from planrun._control.address import socket_address
 from planrun._control.listing import Listed, ops_of
 from planrun._control.requests import Report, Request, merged
 from planrun._journal.journal import Journal, RunRecord
+from planrun._plan.view import RunView
 
 _ANSWER_SECONDS = 5
 
 
-def listed(journal: Journal, record: RunRecord) -> Listed:
-    view = journal._replay(record.run)
+def listed(view: RunView, record: RunRecord) -> Listed:
     return Listed(record.run if record.label is None else record.label, view, ops_of(view))
 
 

@@ -8,17 +8,25 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Protocol
 
-from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
 
 
+class Log(Protocol):
+    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+        """`then` runs on the loop, once the events are safe or cannot be."""
+
+
 class Recorder:
-    def __init__(self, run_id: str, log: RunLog | None, earlier: Sequence[Event] = ()) -> None:
+    def __init__(
+        self, run_id: str, log: Log | None, earlier: Sequence[Event] = (), now: Callable[[], float] = time.time
+    ) -> None:
         """A resumed run has `earlier` events, which are on disk."""
         self._run_id = run_id
         self._log = log
+        self._now = now
         self._loop = asyncio.get_running_loop()
         self._events = list(earlier)
         self._first = self._published = len(earlier)
@@ -42,7 +50,7 @@ class Recorder:
 
     def emit(self, event: Event) -> None:
         self._events.append(event)
-        event.run, event.seq, event.time = self._run_id, len(self._events), time.time()
+        event.run, event.seq, event.time = self._run_id, len(self._events), self._now()
         if self.on_event:
             self.on_event(event)
         if self._log is None or self.error:

@@ -16,9 +16,9 @@ class Problems:
 
     def raise_if_any(self, root: Node) -> None:
         if self._found:
-            raise PlanError(self._placed(root))
+            raise PlanError(self.placed(root))
 
-    def _placed(self, root: Node) -> Iterable[Problem]:
+    def placed(self, root: Node) -> Iterable[Problem]:
         stack: list[tuple[Node, str]] = [(root, "")]
         while stack:
             node, path = stack.pop()

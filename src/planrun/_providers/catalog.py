@@ -54,7 +54,7 @@ class Catalog:
         return dict(zip(names, await asyncio.gather(*map(one, names)), strict=True))
 
     async def resolve(self, caps: Iterable[str]) -> dict[str, Tool | Mistake]:
-        asked = {cap: self._providers_to_ask(cap) for cap in caps}
+        asked = {cap: _providers_to_ask(cap, self.providers) for cap in caps}
         listings = await self.listings({name for names in asked.values() for name in names})
         return {cap: _resolve(cap, {name: listings[name] for name in names}) for cap, names in asked.items()}
 
@@ -68,11 +68,16 @@ class Catalog:
     async def aclose(self, hurry: Stop) -> None:
         await asyncio.gather(*(provider.aclose(hurry) for provider in self.providers.values()))
 
-    def _providers_to_ask(self, cap: str) -> list[str]:
-        if cap.startswith(_BUILTIN_PREFIX) and "." not in cap:
-            return [BUILTINS]
-        # A provider's name may have dots in it, and so may a tool's.
-        return [name for name in self.providers if cap.startswith(f"{name}.")] or list(self.providers)
+
+def _providers_to_ask(cap: str, providers: Collection[str]) -> list[str]:
+    if cap.startswith(_BUILTIN_PREFIX) and "." not in cap and BUILTINS in providers:
+        return [BUILTINS]
+    # A provider's name may have dots in it, and so may a tool's.
+    return [name for name in providers if cap.startswith(f"{name}.")] or list(providers)
+
+
+def resolve_in(cap: str, listings: Listings) -> Tool | Mistake:
+    return _resolve(cap, {name: listings[name] for name in _providers_to_ask(cap, listings)})
 
 
 def _resolve(cap: str, listings: Listings) -> Tool | Mistake:

@@ -20,6 +20,7 @@ from planrun._robonix.wire_events import Translator
 from planrun._runtime.core import Core
 from planrun._runtime.execution import Launch
 from planrun._runtime.executor import ExecutorProvider
+from planrun._runtime.host import ThisMachine
 from planrun._steps.check import CheckedPlan
 
 _log = logging.getLogger("planrun.robonix")
@@ -50,6 +51,7 @@ class Service:
         self._shared = core.shared._replace(
             tools=Contracts(own_id, self.builtins, directory), call_grace=core.config.timing.job_stop
         )
+        self._backend = ThisMachine(self._shared)
         self.stopping = False
         self.atlas_trouble: Callable[[], str] = lambda: ""
 
@@ -71,7 +73,7 @@ class Service:
 
     async def _abandon(self, run_id: str) -> None:
         try:
-            run = await self._core.abandon(run_id, Launch(self._shared, server=self._identity))
+            run = await self._core.abandon(run_id, Launch(self._backend, server=self._identity))
         except JournalError as error:
             _log.warning("run %s was left unfinished, and cannot be ended: %s", run_id, error)
             return
@@ -94,7 +96,9 @@ class Service:
             await context.abort(grpc.StatusCode.UNAVAILABLE, self.health().detail)
         try:
             arena = read_arena(plan, config.limits, config.robonix)
-            launch = Launch(self._shared, plan.plan_id, arena.ops, self._preflight, server=self._identity)
+            launch = Launch(
+                self._backend, plan.plan_id, arena.ops, self._shared if self._preflight else None, server=self._identity
+            )
             run = self._core.launch(CheckedPlan(arena.root, {}, Evaluator(frozenset())), launch)
             await run.begun()
         except PlanError as error:

@@ -124,6 +124,6 @@ class SharedJournal:
     async def listing(self) -> list[Listed]:
         def read() -> list[Listed]:
             with Journal(self._path) as journal:
-                return [remote.listed(journal, record) for record in journal.runs(active=True)]
+                return [remote.listed(journal._replay(record.run), record) for record in journal.runs(active=True)]
 
         return await asyncio.to_thread(read)

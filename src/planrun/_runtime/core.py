@@ -20,11 +20,13 @@ from planrun._plan.errors import ConfigError, JournalError, Mistake, refusal
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Json
 from planrun._plan.reading.document import plain_copy, read_document
+from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
 from planrun._providers.provider import Tool
 from planrun._runtime.boards import Board, OwnRuns, SharedJournal
 from planrun._runtime.execution import Execution, Launch
+from planrun._runtime.host import ThisMachine
 from planrun._runtime.parts import Parts, Sources
 from planrun._runtime.resuming import plan_abandonment, plan_resumption
 from planrun._steps.check import CheckedPlan, check_plan
@@ -43,6 +45,7 @@ class Core:
         self.board: Board = SharedJournal(self.journal) if self.journal else self.runs
         self.parts = Parts(sources, self.board)
         self.config, self.catalog, self.shared = self.parts.config, self.parts.catalog, self.parts.shared
+        self.limits = self.config.limits
         self._recording: tuple[Writer, Listener] | None = None
         self._closers = AsyncExitStack()
         self._hurry = Stop()
@@ -100,14 +103,11 @@ class Core:
         return self._recording[0].last_error if self._recording else None
 
     def read(self, plan: PlanSource) -> Json:
-        limits = self.config.limits
-        return read_document(_read_file(plan, limits.plan_bytes) if isinstance(plan, os.PathLike) else plan, limits)
+        return read_source(plan, self.limits)
 
     async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> CheckedPlan:
         self._require_open()
-        return await check_plan(
-            document, plain_copy(inputs or {}, "input", self.config.limits), self.catalog, self.shared
-        )
+        return await check_plan(document, plain_copy(inputs or {}, "input", self.limits), self.catalog, self.shared)
 
     async def start(
         self,
@@ -117,18 +117,20 @@ class Core:
         budget: float | None = None,
         shared: Shared | None = None,
     ) -> Execution:
-        if run_id is not None and not _RUN_ID.fullmatch(run_id):
-            raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
-        launch = Launch(shared or self.shared, budget=_sound(budget))
+        require_sound(run_id, budget)
+        launch = Launch(ThisMachine(shared or self.shared), budget=budget)
         return await _begun(self.launch(await self.check(document, inputs), launch, run_id))
 
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
         """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""
+        require_sound(None, budget)
         async with self._reopening(run_id) as reopened:
             self.parts.origin.require_fit_for(run_id, reopened.origin)
             plan, resumption = await plan_resumption(run_id, reopened, rerun, skip, self.catalog, self.shared)
-            budget = reopened.origin.budget if budget is None else _sound(budget)
-            run = self.launch(plan, Launch(self.shared, budget=budget, resumption=resumption), run_id, reopened)
+            budget = reopened.origin.budget if budget is None else budget
+            run = self.launch(
+                plan, Launch(ThisMachine(self.shared), budget=budget, resumption=resumption), run_id, reopened
+            )
         return await _begun(run)
 
     async def left_by(self, server: str) -> list[str]:
@@ -198,10 +200,15 @@ async def _begun(run: Execution) -> Execution:
     return run
 
 
-def _sound(budget: float | None) -> float | None:
+def require_sound(run_id: str | None, budget: float | None) -> None:
+    if run_id is not None and not _RUN_ID.fullmatch(run_id):
+        raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
     if budget is not None and not 0 <= budget < math.inf:
         raise ConfigError(f"The budget must be a number of dollars, 0 or more, not {budget}.")
-    return budget
+
+
+def read_source(plan: PlanSource, limits: Limits) -> Json:
+    return read_document(_read_file(plan, limits.plan_bytes) if isinstance(plan, os.PathLike) else plan, limits)
 
 
 def _read_file(path: os.PathLike[str], most_bytes: int) -> bytes:

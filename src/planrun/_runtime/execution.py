@@ -1,7 +1,7 @@
 """One live run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -9,23 +9,25 @@ from msgspec.structs import replace
 
 from planrun._control.listing import Listed, Op, ops_of
 from planrun._engine.controls import Controls
+from planrun._engine.host import Host
 from planrun._engine.interpreter import Interpreter
 from planrun._journal.recorder import Recorder
 from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event, node_ended
+from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call
 from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure
+from planrun._plan.stop import Stop
 from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
-from planrun._runtime.host import LocalHost
-from planrun._runtime.resuming import Resumption, spent_in
+from planrun._runtime.host import Backend, Stage
+from planrun._runtime.resuming import LeftJob, Resumption, spent_in
 from planrun._steps.check import CheckedPlan
-from planrun._steps.context import Context, Shared
+from planrun._steps.context import Shared
 from planrun._steps.preflight import preflight
 from planrun._steps.survey import effect_of
 from planrun._tasks.account import Purse
-from planrun._tracing import trace_of
 
 RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
 
@@ -40,11 +42,11 @@ class Outcome(Struct, frozen=True):
 class Launch(NamedTuple):
     """What a face says of a run, beside its plan."""
 
-    shared: Shared
+    backend: Backend
     label: str | None = None
     ops: Callable[[RunView], list[Op]] = ops_of
-    preflight: bool = False
-    """For a plan that has not been through the check: look up every call before the first is sent."""
+    preflight: Shared | None = None
+    """For a plan that has not been through the check: look up every call in this before the first is sent."""
     budget: float | None = None
     server: str | None = None
     resumption: Resumption | None = None
@@ -55,12 +57,13 @@ class Execution:
 
     def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
         self.id = run_id
-        self.plan = plan
+        self.root = plan.root
+        self._plan = plan
         self.label = launch.label
         self._launch = launch
         self.earlier = launch.resumption.earlier if launch.resumption else ()
-        self._recorder = Recorder(run_id, log, self.earlier)
-        self._trace = trace_of(run_id, plan.root)
+        self._recorder = Recorder(run_id, log, self.earlier, launch.backend.now)
+        self._trace = launch.backend.trace(run_id, plan.root)
         self._recorder.on_event = self._trace.note if self._trace else None
         self.controls = Controls(self._recorder.emit)
         self._recorder.on_error = lambda error: self.controls.cancel(str(error))
@@ -91,9 +94,12 @@ class Execution:
     def events(self) -> AsyncIterator[Event]:
         return self._recorder.follow()
 
+    def since(self, seq: int) -> list[Event]:
+        return self._recorder.since(seq)
+
     def view(self) -> RunView:
         """Where the run stands now. It is worked out only for those who ask."""
-        self._view = self._view or RunView(self.id, self.plan.root)
+        self._view = self._view or RunView(self.id, self.root)
         for event in self._recorder.since(self._viewed):
             self._view.apply(event)
             self._viewed = event.seq
@@ -125,7 +131,7 @@ class Execution:
 
     async def _begin(self, log: RunLog) -> bool:
         try:
-            await log.begin(self.id, self.label, self.plan.root, self.plan.inputs)
+            await log.begin(self.id, self.label, self.root, self._plan.inputs)
         except JournalError as error:
             self._refusal = error
             return False
@@ -137,25 +143,31 @@ class Execution:
         return True
 
     async def _interpret(self) -> Result:
-        plan, shared = self.plan, self._launch.shared
-        if self._launch.preflight and (
-            bad := await preflight(plan.root, shared, self._recorder.emit, self.controls.stop)
+        plan, launch, recorder = self._plan, self._launch, self._recorder
+        if launch.preflight and (
+            bad := await preflight(plan.root, launch.preflight, recorder.emit, self.controls.stop)
         ):
             return bad
-        resumption = self._launch.resumption
-        purse = Purse(self._launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
-        context = Context(shared, self._recorder, plan.evaluator, self.controls, self.id, purse)
-        host = LocalHost(context, resumption.wanted if resumption else (), self._trace)
+        resumption = launch.resumption
+        purse = Purse(launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
+        host = launch.backend.host(Stage(recorder, plan.evaluator, self.controls, self.id, purse), self._trace)
+        interpreter = Interpreter(host, self.controls, launch.backend.limits, resumption and resumption.pasts)
         if resumption is None:
-            return await Interpreter(host, self.controls, shared.limits).run(plan.root, plan.inputs)
-        await host.cancel_jobs(resumption.unwanted)
+            return await interpreter.run(plan.root, plan.inputs)
+        await self._cancel_jobs(host, resumption.unwanted)
         for decision in resumption.decisions:
-            self._recorder.emit(decision)
-        result = CANCELED
-        if not resumption.is_abandoned:
-            result = await Interpreter(host, self.controls, shared.limits, resumption.pasts).run(plan.root, plan.inputs)
-        await host.cancel_jobs(host.unreached.values())
+            recorder.emit(decision)
+        result = CANCELED if resumption.is_abandoned else await interpreter.run(plan.root, plan.inputs)
+        view = self.view()
+        await self._cancel_jobs(
+            host, [job for job in resumption.wanted if view.row(job.call, job.op_id).args_seq <= len(self.earlier)]
+        )
         return self._close_out(result)
+
+    async def _cancel_jobs(self, host: Host, jobs: Sequence[LeftJob]) -> None:
+        stop = Stop(hurry=self.controls.stop.hurry)
+        stop.request()
+        await asyncio.gather(*(host.run_step(call, op_id, Scope(None, {}), stop, past) for call, op_id, past in jobs))
 
     def _close_out(self, result: Result) -> Result:
         """End the nodes that a crash left open, and that this run has not come back to."""

@@ -1,45 +1,73 @@
-"""The host that the interpreter runs on, on one machine."""
+"""Where a run's steps are run. Here that is this machine; `_temporal` has the other back end."""
 
 import asyncio
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import time
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from planrun._engine.controls import Controls
+from planrun._engine.host import Host
+from planrun._journal.recorder import Recorder
 from planrun._plan.events import Event
+from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.past import Past
 from planrun._plan.results import Result
+from planrun._plan.settings import Limits
 from planrun._plan.stop import Interrupt, Stop
-from planrun._runtime.resuming import LeftJob
-from planrun._steps.context import Context
+from planrun._steps.context import Context, Shared
 from planrun._steps.step import Step
+from planrun._tasks.account import Purse
+from planrun._tracing import trace_of
 
 if TYPE_CHECKING:
     from planrun._tracing.run_trace import RunTrace
 
 
-class LocalHost:
-    def __init__(self, context: Context, left: Iterable[LeftJob], trace: "RunTrace | None" = None) -> None:
-        self._trace = trace
+class Stage(NamedTuple):
+    """What a run gives its host."""
+
+    recorder: Recorder
+    evaluator: Evaluator
+    controls: Controls
+    run_id: str
+    purse: Purse
+
+
+class Backend(Protocol):
+    @property
+    def limits(self) -> Limits: ...
+
+    def now(self) -> float: ...
+
+    def trace(self, run_id: str, root: Node) -> "RunTrace | None": ...
+
+    def host(self, stage: Stage, trace: "RunTrace | None") -> Host: ...
+
+
+class ThisMachine:
+    now = staticmethod(time.time)
+    trace = staticmethod(trace_of)
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self.limits = shared.limits
+
+    def host(self, stage: Stage, trace: "RunTrace | None") -> Host:
+        return _LocalHost(Context(self._shared, *stage), trace)
+
+
+class _LocalHost:
+    def __init__(self, context: Context, trace: "RunTrace | None") -> None:
         self._context = context
-        self.unreached = {job.op_id: job for job in left}
-        """The jobs from before a resume that no step has picked up."""
+        self._trace = trace
 
     async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
-        if past:
-            self.unreached.pop(op_id, None)
         step = Step(self._context, call, op_id, scope, past)
         if self._trace is None:
             return await step.run(stop)
         with self._trace.step(call, op_id):
             return await step.run(stop)
-
-    async def cancel_jobs(self, jobs: Iterable[LeftJob]) -> None:
-        stop = Stop(hurry=self._context.controls.stop.hurry)
-        stop.request()
-        await asyncio.gather(
-            *(Step(self._context, call, op_id, Scope(None, {}), past).run(stop) for call, op_id, past in jobs)
-        )
 
     async def evaluate(self, template: Json, scope: Scope) -> Json:
         return self._context.evaluator.evaluate(template, scope)

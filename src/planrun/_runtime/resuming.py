@@ -45,39 +45,56 @@ def _jobs_in(rows: Iterable[Row]) -> list[LeftJob]:
     ]
 
 
+class Outlook:
+    """All that follows from the record and a person's decisions alone. Raises PlanError."""
+
+    def __init__(
+        self, run_id: str, root: Node, events: Sequence[Event], rerun: Iterable[str], skip: Iterable[str]
+    ) -> None:
+        self._run_id = run_id
+        self._events = events
+        view = RunView(run_id, root, events)
+        unwanted, self._decided = [], []
+        for row, event in decisions(view, rerun, skip):
+            unwanted += _jobs_in(row.subtree())
+            event.seq = len(events) + 1
+            view.apply(event)
+            self._decided.append(event)
+        self._survey = Survey(view)
+        unwanted += _jobs_in(row for loser in self._survey.losers for row in loser.subtree())
+        # With no run_id, a cancel means the provider's latest job, which by now may be somebody else's.
+        self._unwanted = list({job.op_id: job for job in unwanted if job.past.job}.values())
+        self.steps = self._survey.steps_left()
+        self.jobs = _jobs_in(self._survey.jobs)
+
+    def resumption(self, losses: Sequence[Effect | None]) -> Resumption:
+        """`losses` has what `loss_of` says of each of the jobs. Raises DecisionNeeded."""
+        survey = self._survey
+        for row, loss in zip(survey.jobs, losses, strict=True):
+            if loss:
+                survey.lose_job(row, loss)
+        if survey.doubts:
+            raise DecisionNeeded(self._run_id, survey.doubts)
+        wanted = [job for job, loss in zip(self.jobs, losses, strict=True) if not loss]
+        return Resumption(self._events, survey.pasts, self._unwanted, wanted, self._decided)
+
+
 async def plan_resumption(
     run_id: str, reopened: Reopened, rerun: Iterable[str], skip: Iterable[str], catalog: Catalog, shared: Shared
 ) -> tuple[CheckedPlan, Resumption]:
     """Sends nothing but status calls. Raises PlanError or DecisionNeeded."""
-    view = RunView(run_id, reopened.root, reopened.events)
-    unwanted, decided = [], []
-    for row, event in decisions(view, rerun, skip):
-        unwanted += _jobs_in(row.subtree())
-        event.seq = len(reopened.events) + 1
-        view.apply(event)
-        decided.append(event)
-    survey = Survey(view)
-    unwanted += _jobs_in(row for loser in survey.losers for row in loser.subtree())
-    # With no run_id, a cancel means the provider's latest job, which by now may be somebody else's.
-    unwanted = list({job.op_id: job for job in unwanted if job.past.job}.values())
-    plan = await check_again(reopened.root, survey.steps_left(), reopened.inputs, catalog, shared)
-    losses = await asyncio.gather(*(_loss_of(job, shared) for job in _jobs_in(survey.jobs)))
-    wanted = []
-    for row, loss in zip(survey.jobs, losses, strict=True):
-        if loss:
-            survey.lose_job(row, loss)
-        else:
-            wanted += _jobs_in([row])
-    if survey.doubts:
-        raise DecisionNeeded(run_id, survey.doubts)
-    return plan, Resumption(reopened.events, survey.pasts, unwanted, wanted, decided)
+    outlook = Outlook(run_id, reopened.root, reopened.events, rerun, skip)
+    plan = await check_again(reopened.root, outlook.steps, reopened.inputs, catalog, shared)
+    losses = await asyncio.gather(*(loss_of(job.call, job.past.job, shared) for job in outlook.jobs))
+    return plan, outlook.resumption(losses)
 
 
-async def _loss_of(job: LeftJob, shared: Shared) -> Effect | None:
+async def loss_of(call: Call, job: str | None, shared: Shared) -> Effect | None:
+    """None if the job can be picked up, and else what became of it."""
     with suppress(Unavailable):
-        tool = await shared.tools.find(job.call.provider, job.call.tool)
-        if tool.job and job.past.job:
-            return await shared.jobs.loss_of(shared.tools.provider(tool.provider), tool, job.past.job)
+        tool = await shared.tools.find(call.provider, call.tool)
+        if tool.job and job:
+            return await shared.jobs.loss_of(shared.tools.provider(tool.provider), tool, job)
     return "unknown"
 
 

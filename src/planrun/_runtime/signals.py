@@ -12,7 +12,7 @@ _REASONS = {
 
 
 class Signals:
-    def __init__(self, stop: Callable[[str, bool], None]) -> None:
+    def __init__(self, stop: Callable[[str, bool], None], *, heeds_hangup: bool = True) -> None:
         """`stop` is given the reason, and whether to hurry."""
         self._stop = stop
         self._loop = asyncio.get_running_loop()
@@ -20,7 +20,7 @@ class Signals:
         self.heard: asyncio.Future[None] = self._loop.create_future()
         for number in _REASONS:
             # nohup asks for just this.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            if number != signal.SIGHUP or (heeds_hangup and signal.getsignal(number) != signal.SIG_IGN):
                 self._loop.add_signal_handler(number, self._on_signal, number)
 
     def _on_signal(self, number: signal.Signals) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, shared_options
+from planrun._cli.options import Exit, shared_options, temporal_option
 
 
 def _control(as_json: bool, action: str, run_id: str, op_id: str = "", text: str = "", **details: Any) -> Exit:
@@ -24,6 +24,7 @@ def _control(as_json: bool, action: str, run_id: str, op_id: str = "", text: str
 @click.option(
     "--wait-ms", type=click.IntRange(0, 10**12), default=5000, show_default=True, help="How long to wait for the end."
 )
+@temporal_option
 @shared_options()
 def cancel(run_id: str | None, every: bool, wait_ms: int, as_json: bool, **_: Any) -> Exit:
     """Cancel a run, from any terminal.
@@ -46,6 +47,7 @@ def cancel(run_id: str | None, every: bool, wait_ms: int, as_json: bool, **_: An
     help="Before the node starts, or after it ends.",
 )
 @click.option("--wait-ms", type=int, hidden=True)
+@temporal_option
 @shared_options()
 def stop_at(run_id: str, op_id: str, when: str, as_json: bool, **_: Any) -> Exit:
     """Cancel a run when it comes to a node."""
@@ -55,6 +57,7 @@ def stop_at(run_id: str, op_id: str, when: str, as_json: bool, **_: Any) -> Exit
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--at", metavar="OP", default="", help="Not now, but on reaching this node.")
+@temporal_option
 @shared_options()
 def pause(run_id: str, at: str, as_json: bool, **_: Any) -> Exit:
     """Let running steps finish, and start no new one."""
@@ -63,6 +66,7 @@ def pause(run_id: str, at: str, as_json: bool, **_: Any) -> Exit:
 
 @click.command("continue")
 @click.argument("run_id", metavar="RUN")
+@temporal_option
 @shared_options()
 def proceed(run_id: str, as_json: bool, **_: Any) -> Exit:
     """Go on after a pause."""
@@ -72,6 +76,7 @@ def proceed(run_id: str, as_json: bool, **_: Any) -> Exit:
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.argument("op_id", metavar="OP")
+@temporal_option
 @shared_options()
 def approve(run_id: str, op_id: str, as_json: bool, **_: Any) -> Exit:
     """Let a step that waits for approval go ahead.
@@ -87,6 +92,7 @@ def approve(run_id: str, op_id: str, as_json: bool, **_: Any) -> Exit:
 @click.option(
     "--reason", metavar="TEXT", default="", help="It goes into the step's failure, where the planner reads it."
 )
+@temporal_option
 @shared_options()
 def deny(run_id: str, op_id: str, reason: str, as_json: bool, **_: Any) -> Exit:
     """Say no to a step that waits for a person."""
@@ -97,6 +103,7 @@ def deny(run_id: str, op_id: str, reason: str, as_json: bool, **_: Any) -> Exit:
 @click.argument("run_id", metavar="RUN")
 @click.argument("op_id", metavar="OP")
 @click.argument("text")
+@temporal_option
 @shared_options()
 def submit(run_id: str, op_id: str, text: str, as_json: bool, **_: Any) -> Exit:
     """Hand in a manual task's deliverable, or the input that a server asks for.

@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import read_seconds, shared_options
+from planrun._cli.options import read_seconds, shared_options, temporal_option
 
 
 @click.command()
 @click.option("--all", "-a", "past", is_flag=True, help="Past runs too.")
 @click.option("--limit", "-n", type=click.IntRange(min=1), default=100, show_default=True, help="How many past runs.")
+@temporal_option
 @shared_options()
 def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
     """List the active runs."""
@@ -23,6 +24,7 @@ def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
 @click.argument("op_id", metavar="[OP]", required=False)
 @click.option("--follow", "-f", is_flag=True, help="Go on showing the run until it ends. Ctrl-C leaves it going.")
 @click.option("--html", metavar="FILE", help="Write the run as one page, with its timeline. - is stdout.")
+@temporal_option
 @shared_options()
 def show(run_id: str, op_id: str | None, follow: bool, html: str | None, as_json: bool, **_: Any) -> None:
     """Show a run, or all about one of its nodes."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, Setup, input_option, run_id_option, run_options, shared_options
+from planrun._cli.options import Exit, Setup, input_option, run_id_option, run_options, shared_options, temporal_option
 
 
 @click.command()
@@ -48,6 +48,7 @@ def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget:
 @click.argument("plan")
 @input_option
 @click.option("--mermaid", is_flag=True, help="If it has none, print the plan as a Mermaid flowchart.")
+@temporal_option
 @shared_options(uses_servers=True)
 def check(plan: str, inputs: dict[str, Any], mermaid: bool, **shared: Any) -> Exit:
     """Report every problem with a plan, and run nothing."""

@@ -45,4 +45,24 @@ def mcp_server(
     serve(Setup(**shared).core(recorded=True), budget, plans_only, listen, token)
 
 
-COMMANDS = (serve, mcp_server)
+@click.command()
+@click.option("--temporal", "address", metavar="ADDRESS", required=True, help="The Temporal server.")
+@click.option("--name", metavar="NAME", help="For run --worker.  [default: made from the host and the files]")
+@click.option(
+    "--max-steps",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=100,
+    show_default=True,
+    help="How many steps it runs at once for each provider.",
+)
+@sandbox_option
+@shared_options(uses_servers=True)
+def worker(address: str, name: str | None, max_steps: int, **shared: Any) -> None:
+    """Run the steps of plans that are started with --temporal, with this machine's tools, agents and policy."""
+    from planrun._cli.working import run_worker
+
+    run_worker(Setup(**shared), address, name, max_steps)
+
+
+COMMANDS = (serve, mcp_server, worker)

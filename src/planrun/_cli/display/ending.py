@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from planrun._cli.display.questions import how_to_answer, question_text
-from planrun._cli.display.text import arguments, as_json, duration, harmless, in_words, one_line, tally, title
+from planrun._cli.display.text import (
+    arguments,
+    as_json,
+    duration,
+    harmless,
+    in_words,
+    one_line,
+    run_in_command,
+    tally,
+    title,
+)
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
 from planrun._plan.view import Row, RunView
@@ -36,7 +46,7 @@ _EFFECTS = {
 
 def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[Line]:
     """With a width, sentences are wrapped to it. Output, and commands to copy, never are."""
-    run = shlex.quote(view.run_id)
+    run = run_in_command(view.run_id)
     verb = _VERBS.get(state, state)
     took = duration(view.last_heard - view.started)
     summary = f"Run {view.run_id} {verb} after {took}. Steps: {tally(view.step_states) or 'none'}."

@@ -1,6 +1,6 @@
 """A question, for the person who is to answer it. The arguments are never cut: they are what is approved."""
 
-from planrun._cli.display.text import as_json, harmless, one_line, typed
+from planrun._cli.display.text import as_json, harmless, one_line, run_in_command, typed
 from planrun._plan.events import Event
 from planrun._plan.questions import ANSWERS
 
@@ -17,7 +17,7 @@ def question_text(question: Event) -> str:
 
 def how_to_answer(question: Event) -> str:
     assert question.op_id and question.waits_for
-    step = f"{'-- ' * question.op_id.startswith('-')}{typed(question.run)} {typed(question.op_id)}"
+    step = f"{run_in_command(question.run)} {'-- ' * question.op_id.startswith('-')}{typed(question.op_id)}"
     answer = {"deliverable": " TEXT", "input": " JSON"}.get(question.waits_for, "")
     return "\n".join(
         f"  planrun {action} {step}{answer * (action == 'submit')}" for action in ANSWERS[question.waits_for]

@@ -10,6 +10,7 @@ from typing import TextIO
 
 import msgspec
 
+from planrun._cli.options import TEMPORAL
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
 from planrun._plan.view import Row
@@ -92,3 +93,8 @@ def typed(word: str) -> str:
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def run_in_command(run_id: str) -> str:
+    address = TEMPORAL.get()
+    return typed(run_id) + (f" --temporal {typed(address)}" if address else "")

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.layout import Folded, lay_out
-from planrun._cli.display.text import arguments, duration, in_words, one_line, silence, tally, title
+from planrun._cli.display.text import arguments, duration, in_words, one_line, run_in_command, silence, tally, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
@@ -89,9 +89,9 @@ class Tree:
             again = "; Ctrl-C again skips the wait" if view.cancel_reason.startswith("Ctrl-C") else ""
             status.append(f"Stopping{again}.  ", "bold yellow")
         elif view.questions():
-            status.append(f"Waiting for an answer. See: planrun show {view.run_id}  ", "bold yellow")
+            status.append(f"Waiting for an answer. See: planrun show {run_in_command(view.run_id)}  ", "bold yellow")
         elif view.paused:
-            status.append(f"Paused. Go on with: planrun continue {view.run_id}  ", "bold yellow")
+            status.append(f"Paused. Go on with: planrun continue {run_in_command(view.run_id)}  ", "bold yellow")
         status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")
         # The terminal echoes ^C here. If that wrapped, the next frame would be drawn a line too low.
         status.truncate(max(self._console.width - 3, 1), overflow="ellipsis")

@@ -1,0 +1,17 @@
+"""`planrun worker`."""
+
+from planrun._cli.lasting import start_log, until_signalled
+from planrun._cli.options import Setup
+from planrun._plan.stop import Stop
+from planrun._temporal.worker import work
+
+
+def run_worker(setup: Setup, address: str, name: str | None, max_steps: int) -> None:
+    core = setup.core(recorded=True)
+
+    async def serve(stop: Stop) -> None:
+        async with core:
+            await work(core, address, name, max_steps, stop)
+
+    start_log("INFO")
+    until_signalled(core, serve)

@@ -1,0 +1,139 @@
+"""What a worker does for workflows: steps, on the one step path, and replies to inquiries."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from temporalio import activity
+from temporalio.client import Client
+
+from planrun._engine.controls import Controls
+from planrun._journal.recorder import Recorder
+from planrun._plan.errors import Mistake, PlanError
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import Call, walk
+from planrun._runtime.core import Core
+from planrun._runtime.resuming import loss_of
+from planrun._steps.check import check_again
+from planrun._steps.context import Context
+from planrun._steps.step import Step
+from planrun._tasks.account import Purse
+from planrun._temporal.line import Extension, Line
+from planrun._temporal.messages import Cursor, Done, Findings, Inquiry, Offer, Order, Page, Reply, Review
+
+BEAT_SECONDS = 2
+_MOST_PROBLEMS = 500
+
+
+class Activities:
+    def __init__(self, core: Core, client: Client, name: str) -> None:
+        self._core = core
+        self._client = client
+        self._name = name
+        self._lines: dict[str, tuple[Line, asyncio.Task[None]]] = {}
+        self._steps: set[Controls] = set()
+        self._is_closing = False
+        self.left_out: dict[str, tuple[str, str]] = {}
+        """Providers that failed when the worker started, and whose queues it does not poll."""
+
+    def evict(self, *, hurry: bool = False) -> None:
+        """Stop every step, truthfully. Each one's workflow decides whether another worker may take it."""
+        self._is_closing = True
+        for controls in self._steps:
+            controls.cancel("its worker was stopped", hurry=hurry)
+
+    @activity.defn(name="planrun.step")
+    async def step(self, order: Order) -> Done:
+        if self._is_closing:
+            return Done([], was_evicted=True)
+        controls = Controls(lambda event: recorder.emit(event))
+        with self._extension(order.lease, controls) as extension:
+            recorder = Recorder(order.run_id, extension)
+            recorder.open()
+            if order.is_stopped:
+                controls.stop.request()
+            evaluator = Evaluator(frozenset({"result", *order.names}))
+            context = Context(self._core.shared, recorder, evaluator, controls, order.run_id, Purse(*order.purse))
+            step = Step(context, order.call, order.op_id, Scope(None, order.names), order.past)
+            running, is_dropped = asyncio.create_task(step.run(controls.stop)), False
+            while not running.done():
+                try:
+                    if not (await asyncio.wait([running], timeout=BEAT_SECONDS))[0]:
+                        activity.heartbeat()
+                except asyncio.CancelledError:
+                    # The workflow has given up on this activity. Its work must not go on unwatched.
+                    is_dropped = True
+                    controls.stop.request()
+            while recorder.is_behind:
+                extension.let_go()
+                await asyncio.sleep(0)
+            is_cut_short = running.result().state == "canceled" and (self._is_closing or is_dropped)
+            return Done(extension.unconfirmed, is_cut_short)
+
+    @contextmanager
+    def _extension(self, lease: int, controls: Controls) -> Iterator[Extension]:
+        info = activity.info()
+        key = info.workflow_run_id or ""
+        if key not in self._lines:
+            line = Line(self._client.get_workflow_handle(info.workflow_id or "", run_id=key))
+            self._lines[key] = line, asyncio.create_task(line.keep())
+        line, keeping = self._lines[key]
+        line.extensions[lease] = Extension(line, controls)
+        self._steps.add(controls)
+        try:
+            yield line.extensions[lease]
+        finally:
+            self._steps.remove(controls)
+            del line.extensions[lease]
+            if not line.extensions:
+                keeping.cancel()
+                del self._lines[key]
+
+    @activity.defn(name="planrun.recall")
+    async def recall(self, workflow_id: str, cursor: Cursor) -> Page:
+        page: Page = await self._client.get_workflow_handle(workflow_id).query("events", cursor, result_type=Page)
+        return page
+
+    @activity.defn(name="planrun.reply")
+    async def reply(self, inquiry: Inquiry) -> Reply:
+        return Reply(findings=await self._review(inquiry.review)) if inquiry.review else Reply(await self.offer())
+
+    async def offer(self) -> Offer:
+        core, office = self._core, self._core.shared.office
+        members = await office.books.transact(office.roster.members, writing=False)
+        executors = {name: member.settings.abilities for name, member in members.items() if not member.is_handed_over}
+        has_sandbox = core.parts.processes.sandbox is not None
+        offer = Offer(
+            self._name,
+            socket.gethostname(),
+            str(office.workspace.root),
+            has_sandbox,
+            executors,
+            {},
+            dict(self.left_out),
+        )
+        for provider, listed in (
+            await core.catalog.listings([name for name in core.catalog.providers if name not in self.left_out])
+        ).items():
+            if isinstance(listed, Mistake):
+                redact = core.shared.secrets.redact_message
+                offer.failures[provider] = redact(listed.message), redact(listed.hint)
+            else:
+                offer.tools[provider] = [
+                    {"name": tool.name, "read_only": tool.read_only, "job": tool.job} for tool in listed.values()
+                ]
+        return offer
+
+    async def _review(self, review: Review) -> Findings:
+        core, wanted = self._core, set(review.steps)
+        steps = [node for node in walk(review.root) if isinstance(node, Call) and node.index in wanted]
+        try:
+            await check_again(review.root, steps, review.inputs, core.catalog, core.shared)
+        except PlanError as error:
+            # Whether another worker's step may have a secret is for that worker to say.
+            others = {node.op_id for node in walk(review.root) if isinstance(node, Call) and node.index not in wanted}
+            if problems := [problem for problem in error.problems if problem.op_id not in others]:
+                return Findings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
+        return Findings([], await asyncio.gather(*(loss_of(call, job, core.shared) for call, job in review.jobs)))

@@ -1,0 +1,57 @@
+"""Connects to Temporal. The namespace, TLS and the API key come from its own variables and config file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client, WorkflowQueryFailedError
+from temporalio.converter import CompositePayloadConverter, DataConverter, EncodingPayloadConverter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from planrun._plan.errors import ConfigError, JournalError
+
+_PASSING = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
+
+
+class _Json(EncodingPayloadConverter):
+    @property
+    def encoding(self) -> str:
+        return "json/plain"
+
+    def to_payload(self, value: Any) -> Payload:
+        return Payload(metadata={"encoding": self.encoding.encode()}, data=msgspec.json.encode(value))
+
+    def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        return msgspec.json.decode(payload.data, type=type_hint or Any)
+
+
+class _Payloads(CompositePayloadConverter):
+    def __init__(self) -> None:
+        super().__init__(_Json())
+
+
+CONVERTER = DataConverter(payload_converter_class=_Payloads)
+
+
+async def connect(address: str, identity: str | None = None) -> Client:
+    try:
+        settings = ClientConfig.load_client_connect_config()
+        settings["target_host"] = address
+        return await Client.connect(**settings, data_converter=CONVERTER, identity=identity)
+    except (RuntimeError, ValueError, OSError) as error:
+        cause = "the connection was refused" if "ConnectionRefused" in str(error) else str(error)[:500]
+        raise ConfigError(f"Temporal cannot be reached at {address}: {cause}.") from None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        hint = " A run can be read and steered only while a planrun worker is up." if error.status in _PASSING else ""
+        raise JournalError(f"Temporal answered: {error.message.rstrip('.')}.{hint}") from None
+    except WorkflowQueryFailedError as error:
+        raise JournalError(f"The run's history cannot be read: {error.message}") from None

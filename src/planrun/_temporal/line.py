@@ -1,0 +1,149 @@
+"""A worker's line to one run's workflow, shared by all the steps of that run that it has.
+
+Events go up in one signal, and one query brings back whether they are recorded, any stop, and any answer. A step is
+sent only once its start is confirmed, so one whose worker fell silent before that has surely not been sent.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import WorkflowHandle, WorkflowQueryFailedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from planrun._engine.controls import Controls
+from planrun._plan.errors import JournalError
+from planrun._plan.events import Event
+from planrun._plan.results import Failure, Result
+from planrun._plan.stop import Stop
+from planrun._plan.wording import shorten
+from planrun._temporal.limits import BURST_BYTES, STEP_BYTES, size_of
+from planrun._temporal.messages import Standing, Standings
+
+_POLL_SECONDS = 0.3
+_PROGRESS_SECONDS = 1
+_RPC = timedelta(seconds=10)
+
+
+class Extension:
+    """One step's end of the line. It is the log of the step's recorder."""
+
+    def __init__(self, line: "Line", controls: Controls) -> None:
+        self._line = line
+        self._controls = controls
+        self.unconfirmed: list[Event] = []
+        self.sent = 0
+        self.is_urgent = False
+        self._start: tuple[int, Callable[[JournalError | None], None]] | None = None
+
+    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+        for event in events:
+            if event.event == "control":
+                continue  # The workflow has recorded the answer itself.
+            if self.unconfirmed and _is_mere_progress(last := self.unconfirmed[-1]) and last.seq > self.sent:
+                self.unconfirmed.pop()
+            self.unconfirmed.append(self._fitted(event))
+            # An end goes with the next start, or with the activity's result.
+            self.is_urgent = self.is_urgent or not (event.result or _is_mere_progress(event))
+        if self.is_urgent:
+            self._line.wake.set()
+        # A job that is picked up is under way already, and waits for no leave.
+        starts = [event.seq for event in events if event.repeatable is not None and event.job is None]
+        if starts:
+            self._start = starts[-1], then
+        else:
+            then(None)
+
+    def _fitted(self, event: Event) -> Event:
+        most = self._line.most_bytes
+        if event.message and not event.waits_for:
+            event.message = shorten(event.message, 1000)
+        if event.result and size_of(event) > most:
+            message = f"Its result is over {most:,} bytes, which is all that Temporal's history has room for."
+            event.state, event.failure = "failed", Failure("UNKNOWN", message, "Ask for less, or write it to a file.")
+            event.result = Result("failed", event.result.effect, event.failure)
+        return event
+
+    def take(self, standing: Standing, is_hurried: bool) -> None:
+        stop: Stop = self._controls.stop
+        if standing.is_stopped:
+            stop.request()
+            if is_hurried:
+                stop.hurry.request()
+        self.unconfirmed = [event for event in self.unconfirmed if event.seq > standing.recorded]
+        if self._start and standing.recorded >= self._start[0]:
+            (_, then), self._start = self._start, None
+            then(None)
+        for op_id, (question, _) in list(self._controls.waiting.items()):
+            if standing.answer and standing.answer[0] == question.seq and self._controls.is_asking(question):
+                self._controls.answer(op_id, standing.answer[1])
+
+    def let_go(self) -> None:
+        """The step has ended, so nothing waits for a confirmation any more."""
+        if self._start:
+            (_, then), self._start = self._start, None
+            then(None)
+
+
+def _is_mere_progress(event: Event) -> bool:
+    return event.event == "progress" and event.job is None and event.failure is None
+
+
+class Line:
+    def __init__(self, workflow: WorkflowHandle[Any, Any]) -> None:
+        self._workflow = workflow
+        self.extensions: dict[int, Extension] = {}
+        self.wake = asyncio.Event()
+        self.most_bytes = STEP_BYTES
+        self._progress_due = 0.0
+
+    async def keep(self) -> None:
+        """Until it is cancelled. While Temporal cannot be reached, steps go on, and no new one is sent."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.wake.wait(), _POLL_SECONDS)
+            self.wake.clear()
+            try:
+                await self._exchange()
+            except WorkflowQueryFailedError:
+                continue
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:  # The workflow has been terminated.
+                    for extension in self.extensions.values():
+                        extension.take(Standing(is_stopped=True), False)
+
+    async def _exchange(self) -> None:
+        if news := self._news():
+            await self._workflow.signal("hear", news, rpc_timeout=_RPC)
+            for lease, events in news.items():
+                if extension := self.extensions.get(lease):
+                    extension.sent = events[-1].seq
+                    extension.is_urgent = any(event.seq > extension.sent for event in extension.unconfirmed)
+        if not self.extensions:
+            return
+        told: Standings = await self._workflow.query(
+            "standings", list(self.extensions), result_type=Standings, rpc_timeout=_RPC
+        )
+        self.most_bytes = told.most_bytes
+        if not told.wants_progress:
+            self._progress_due = float("inf")
+        for lease, standing in told.leases.items():
+            if extension := self.extensions.get(lease):
+                extension.take(standing, told.is_hurried)
+
+    def _news(self) -> dict[int, list[Event]]:
+        news, size = dict[int, list[Event]](), 0
+        is_due = time.monotonic() >= self._progress_due
+        for lease, extension in self.extensions.items():
+            events = [event for event in extension.unconfirmed if event.seq > extension.sent]
+            if events and (extension.is_urgent or (is_due and not events[-1].result)):
+                if news and size + size_of(events) > BURST_BYTES:
+                    self.wake.set()
+                    break
+                news[lease], size = events, size + size_of(events)
+        if news and is_due:
+            self._progress_due = time.monotonic() + _PROGRESS_SECONDS
+        return news
