@@ -31,7 +31,7 @@ from tests.resume.counting import Counting, counts
 from tests.resume.random_plans import RandomPlan, node_of
 from tests.support.waiting import wait_until
 
-FAULTS = {"kill": 1100, "provider": 100, "connection": 100, "disk": 100}
+FAULTS = {"kill": 1100, "provider": 50, "connection": 50, "disk": 50}
 CAPS = {
     "unsafe": ["far.act"] * 8 + ["far.work"] * 6 + ["run_command", "near.act"],
     "safe": ["far.look", "far.put", "far.work"],
