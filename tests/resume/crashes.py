@@ -236,7 +236,7 @@ def main():
     options = parser.parse_args()
     wanted = {fault: hits for fault in FAULTS if (hits := getattr(options, fault))} or FAULTS
     if options.reckless:
-        survey.Survey._doubt = lambda *_: None
+        survey.Survey._visit_step = lambda *_: None  # As if no unfinished step had ever been sent.
     for name in IMPORTS:
         import_module(name)
     gc.freeze()
