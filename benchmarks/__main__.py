@@ -4,10 +4,13 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import context, control, routing, scaling, serving, step_cost
+from benchmarks import commands, context, control, critical_path, mcp_calls, routing, scaling, serving, step_cost
 
 GROUPS = {
     "step-cost": step_cost.report,
+    "mcp": mcp_calls.report,
+    "critical-path": critical_path.report,
+    "commands": commands.report,
     "scaling": scaling.report,
     "serving": serving.report,
     "control": control.report,
@@ -22,7 +25,7 @@ GROUPS = {
 @click.option("--steps", type=click.IntRange(1), default=1000, show_default=True, help="Steps in one run.")
 def main(groups: tuple[str, ...], rounds: int, steps: int) -> None:
     """Print the groups named, or all, as Markdown. Databases go under TMPDIR, which should be on a real disk."""
-    versions = ", ".join(f"{name} {version(name)}" for name in ("planrun", "langgraph"))
+    versions = ", ".join(f"{name} {version(name)}" for name in ("planrun", "langgraph", "dbos", "mcp"))
     click.echo(f"{versions}, Python {platform.python_version()}, {platform.system()} {platform.machine()}.")
     click.echo(f"Each figure is the median of {rounds} runs, with the least and the most in brackets.")
     for name in groups or GROUPS:

@@ -20,14 +20,15 @@ class Case(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Microseconds a step."""
+    """In microseconds a step, where it comes from `measure`."""
 
     median: float
     least: float
     most: float
 
     def __str__(self) -> str:
-        return f"{self.median:,.1f} ({self.least:,.1f} to {self.most:,.1f})"
+        digits = int(self.median < 100)
+        return f"{self.median:,.{digits}f} ({self.least:,.{digits}f} to {self.most:,.{digits}f})"
 
 
 async def measure(cases: Mapping[str, Case], rounds: int) -> dict[str, Cost]:
@@ -37,7 +38,11 @@ async def measure(cases: Mapping[str, Case], rounds: int) -> dict[str, Cost]:
     for _ in range(rounds):
         for name, case in cases.items():
             samples[name].append(await _time(case))
-    return {name: Cost(statistics.median(costs), min(costs), max(costs)) for name, costs in samples.items()}
+    return {name: spread(costs) for name, costs in samples.items()}
+
+
+def spread(samples: Sequence[float]) -> Cost:
+    return Cost(statistics.median(samples), min(samples), max(samples))
 
 
 async def _time(case: Case) -> float:

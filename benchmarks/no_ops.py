@@ -1,11 +1,13 @@
 """The same work for each contender: a number of coroutines that do nothing but count, in a row or side by side."""
 
+import asyncio
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
+from dbos import DBOS
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
@@ -100,3 +102,51 @@ async def bare_commits(steps: int, directory: Path) -> AsyncIterator[Work]:
             return database.total_changes
 
         yield work
+
+
+@asynccontextmanager
+async def on_asyncio(shape: Shape, steps: int, directory: Path) -> AsyncIterator[Work]:
+    """The floor without a journal: one task a step."""
+    calls = 0
+
+    async def no_op() -> None:
+        nonlocal calls
+        calls += 1
+
+    async def work() -> int:
+        if shape.fan_out:
+            await asyncio.gather(*(no_op() for _ in range(steps)))
+        else:
+            for _ in range(steps):
+                await asyncio.create_task(no_op())
+        return calls
+
+    yield work
+
+
+@asynccontextmanager
+async def on_dbos(shape: Shape, steps: int, directory: Path) -> AsyncIterator[Work]:
+    """One workflow on SQLite, with a step for each. Side by side they are gathered, which is faster than a queue."""
+    calls = 0
+    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{directory}/dbos.sqlite", "log_level": "ERROR"})
+
+    @DBOS.step()
+    async def no_op() -> None:
+        nonlocal calls
+        calls += 1
+
+    @DBOS.workflow()
+    async def work() -> int:
+        if shape.fan_out:
+            await asyncio.gather(*(no_op() for _ in range(steps)))
+        else:
+            for _ in range(steps):
+                await no_op()
+        return calls
+
+    # On a loop of its own: it takes over the loop's default executor, and shuts that down when it ends.
+    await asyncio.to_thread(DBOS.launch)
+    try:
+        yield lambda: asyncio.to_thread(asyncio.run, work())
+    finally:
+        await asyncio.to_thread(DBOS.destroy, destroy_registry=True)

@@ -1,0 +1,25 @@
+"""Runs one long plan, and prints its seconds and this process's peak memory: long_plan.py OP STEPS [JOURNAL]."""
+
+import asyncio
+import resource
+import sys
+import time
+
+import planrun
+
+
+async def no_op() -> None:
+    pass
+
+
+async def main(op: str, steps: str, journal: str | None = None) -> None:
+    plan = {"op": op, "children": [{"op": "do", "cap": "python.no_op"} for _ in range(int(steps))]}
+    async with planrun.Runtime(functions={"no_op": no_op}, journal=journal) as runtime:
+        await (await runtime.start(plan["children"][0])).wait()  # Pays for imports.
+        start = time.perf_counter()
+        if not (await (await runtime.start(plan)).wait()).result.ok:
+            sys.exit("The plan failed.")
+        print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
+
+
+asyncio.run(main(*sys.argv[1:]))
