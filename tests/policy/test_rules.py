@@ -101,7 +101,7 @@ async def test_each_call_of_an_until_is_judged(clock):
         ({"action": "deny", "when": "cap"}, "true or false"),
         ({"action": "deny", "when": "now > 22"}, "rule 1"),
         ({"action": "deny", "whn": "true"}, "Did you mean 'when'"),
-        ({"action": "block"}, "block.*allow, deny or ask"),
+        ({"action": "block"}, "block.*allow, ask, deny"),
         ({"when": "true"}, "action"),
     ],
 )

@@ -109,6 +109,23 @@ def test_bad_arguments_are_refused(arguments, stdin, words):
     assert (done.returncode, words in done.stderr.decode(), on_board("list")) == (2, True, []), done.stderr
 
 
+def test_the_check_warns_of_a_cap_in_the_config_that_names_no_tool(workspace):
+    rules = """
+        [jobs."executor.run_comand"]
+        status = "a"
+        cancel = "b"
+        [[policy]]
+        when = "cap in ['task', 'executor.read_file', 'idle.anything', 'write_file'] || cap == 'gti.git_reset'"
+        action = "ask"
+    """
+    (workspace / "planrun.toml").write_text(CONFIG + rules)
+    (workspace / ".mcp.json").write_text('{"mcpServers": {"idle": {"command": "touch", "args": ["started"]}}}')
+    done = planrun("check", "-", plan=task())
+    named = [line.split("'")[1] for line in done.stderr.splitlines()]
+    assert (done.returncode, named) == (0, ["executor.run_comand", "write_file", "gti.git_reset"])
+    assert ("Did you mean 'executor.write_file'?" in done.stderr, (workspace / "started").exists()) == (True, False)
+
+
 def test_the_schema_knows_tasks():
     validator = jsonschema_rs.validator_for(json.loads(planrun("schema").stdout))
     assert validator.is_valid(task(need="sql", dir=".", model="m", check=["x", {"$cel": "'y'"}], isolate=True, retry=1))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from planrun import Runtime
-from tests.support.plans import finish, for_each, parallel, race, reached, run_plan
+from tests.support.plans import fallback, finish, for_each, parallel, race, reached, run_plan, sequence
 from tests.support.waiting import eventually
 from tests.tasks.crew import Worker, commit, config, git, run_script, said, script, sh, task, worktrees
 
@@ -225,7 +225,8 @@ async def test_a_race_applies_its_winner_alone(monkeypatch):
 
         return Worker(name, work)
 
-    plan = race(*(task(op_id=name, executor=name, isolate=True, check=["true"]) for name in "abc"))
+    a, b, c = (task(op_id=name, executor=name, isolate=True, check=["true"]) for name in "abc")
+    plan = race(a, sequence(b), fallback(c))
     ran = await run_plan(plan, executors=[racer(name) for name in "abc"])
     assert (files(), worktrees()) == ([ran.result.data["executor"]], [])
     assert sorted(ran[name].state for name in "abc") == ["canceled", "canceled", "succeeded"]

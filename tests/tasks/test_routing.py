@@ -103,7 +103,7 @@ async def test_with_no_config_the_agents_on_path_are_offered(tmp_path, monkeypat
         (task(executor="void"), "names no program"),
         (task(" "), "blank"),
         (task(check="pytest -q"), "[pytest, -q]"),
-        (task(check=[]), "a program"),
+        (task(check=[]), "It is empty"),
         (task(check=[""]), "empty"),
         (task(dir="../elsewhere"), "outside the workspace"),
         (task(isolate="yes"), "true or false"),
@@ -111,6 +111,8 @@ async def test_with_no_config_the_agents_on_path_are_offered(tmp_path, monkeypat
         (task(cap="executor.read_file"), "cap"),
         (task(until="true", timeout=1), "until"),
         (race(task()), "isolate: true"),
+        (race(sequence(task(isolate=True), task(isolate=True))), "could still lose"),
+        (race(for_each(task(isolate=True), in_=[1, 2])), "could still lose"),
     ],
 )
 async def test_the_check_finds_a_faulty_task(plan, words):

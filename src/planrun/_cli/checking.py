@@ -3,15 +3,18 @@
 import asyncio
 from typing import Any
 
-from planrun._cli.display.text import as_json, complain, harmless, say
+from planrun._cli.display.text import as_json, complain, say
 from planrun._cli.options import Exit, Setup
 from planrun._cli.running import read_plan
 from planrun._control.forms import read_form
 from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
 from planrun._plan.nodes import Json, Node
+from planrun._plan.wording import harmless
 from planrun._providers.provider import Tool
 from planrun._providers.summaries import tool_as_json, tool_in_brief
 from planrun._report.mermaid import flowchart
+from planrun._runtime.core import Core
+from planrun._runtime.stray_caps import stray_caps
 
 
 def check_plan(setup: Setup, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
@@ -19,7 +22,10 @@ def check_plan(setup: Setup, plan: str, inputs: dict[str, Any], mermaid: bool) -
 
     async def check(document: Json) -> Node:
         async with core:
-            return (await core.check(document, inputs)).root
+            root = (await core.check(document, inputs)).root
+            for warning in await stray_caps(core.config, core.catalog, root) if isinstance(core, Core) else ():
+                complain(f"planrun: warning: {warning}")
+            return root
 
     try:
         document = read_plan(plan, core)

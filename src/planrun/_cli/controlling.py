@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from planrun._cli.display import text
-from planrun._cli.display.text import complain, harmless, say
+from planrun._cli.display.text import complain, say
 from planrun._cli.options import Exit, open_journal
 from planrun._control import remote
 from planrun._control.requests import Report, Request, reply_to
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError
 from planrun._plan.events import MOMENTS
-from planrun._plan.wording import count
+from planrun._plan.wording import count, harmless
 
 if TYPE_CHECKING:
     from planrun._temporal.journal import TemporalJournal

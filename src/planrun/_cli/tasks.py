@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from planrun._cli.display.text import as_json, complain, duration, harmless, one_line, say, table
+from planrun._cli.display.text import as_json, complain, duration, one_line, say, table
 from planrun._cli.options import Exit, Setup
 from planrun._cli.running import see_through
 from planrun._executors import models
@@ -17,6 +17,7 @@ from planrun._journal.ledger import Standing
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.nodes import Call
 from planrun._plan.results import Result
+from planrun._plan.wording import harmless
 from planrun._tasks.office import Office
 from planrun._tasks.order import directory_of, read_order
 from planrun._tasks.quota import changing_router

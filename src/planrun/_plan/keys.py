@@ -130,7 +130,9 @@ def _need(value: Json) -> str:
 
 
 def _argv(value: Json) -> list[Json]:
-    if isinstance(value, list) and value:
+    if value == []:
+        raise Mistake("It is empty.", "Write a program and its arguments, as in [pytest, -q], or leave it out.")
+    if isinstance(value, list):
         return list(map(_or_computed(_text), value))
     raise _wrong(value, "a program and its arguments", "Write [pytest, -q], or for a shell line [sh, -c, LINE].")
 

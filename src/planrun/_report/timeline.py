@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from planrun._plan.events import Event
-from planrun._plan.nodes import Call, Node
+from planrun._plan.nodes import Node
 from planrun._plan.results import UNFINISHED, Failure
-
-_USAGE = ("cost", "tokens_in", "tokens_out")
+from planrun._plan.spending import Meter
 
 
 @dataclass(slots=True)
@@ -39,8 +38,6 @@ class Trail:
     rule: str | None = None
     decision: str | None = None
     """`rerun` or `skip`, if a person chose one on resuming."""
-    reported: dict[str, float] = field(default_factory=dict)
-    """The usage in a task's last result, which counts the attempts before it too."""
 
 
 @dataclass(slots=True)
@@ -62,12 +59,13 @@ class Timeline:
         self.length = 0.0
         self._open: dict[tuple[int, str], Attempt] = {}
         self._origin = 0.0
+        self._meter = Meter(nodes)
         for event in events:
             if event.event == "plan_started":
                 self._begin_leg(event.time)
             self._advance(event.time)
             if event.node is not None and event.op_id is not None:
-                self._note(event, nodes[event.node], (event.node, event.op_id))
+                self._note(event, (event.node, event.op_id))
         if now is not None and self.legs:
             self._advance(now)
         self._leave_open(is_live=now is not None)
@@ -95,7 +93,7 @@ class Timeline:
         if attempt.waits and attempt.waits[-1].end is None:
             attempt.waits[-1].end = self.length
 
-    def _note(self, event: Event, node: Node, key: tuple[int, str]) -> None:
+    def _note(self, event: Event, key: tuple[int, str]) -> None:
         trail = self.trails[key]
         trail.job, trail.rule = event.job or trail.job, event.rule or trail.rule
         trail.executor = event.executor or trail.executor
@@ -113,7 +111,4 @@ class Timeline:
             attempt.waits.append(Wait(self.length, None, event.waits_for))
         elif event.state not in UNFINISHED:
             del self._open[key]
-        if isinstance(node, Call) and node.is_task and event.result and isinstance(event.result.data, dict):
-            before = trail.reported if event.attempt != 1 else {}
-            trail.reported = {name: event.result.data[name] for name in _USAGE}
-            attempt.usage = {name: trail.reported[name] - before.get(name, 0) for name in _USAGE}
+        attempt.usage = self._meter.read(event) or attempt.usage

@@ -5,17 +5,18 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec import Struct
 
-from planrun._executors.agent import ExecutorSettings
+from planrun._executors.agent import ExecutorSettings, Kind
 from planrun._executors.models import ModelSettings, PoolEntry
 from planrun._plan.errors import ConfigError, PlanError
 from planrun._plan.nodes import Json
 from planrun._plan.reading.text import decode
 from planrun._plan.settings import Limits, Seconds, Timing
-from planrun._plan.wording import suggest
+from planrun._plan.wording import listing, suggest
 from planrun._providers.jobs import JobTools
 from planrun._steps.policy import Rule
 from planrun._tasks.routing import Strategy
@@ -56,6 +57,7 @@ _TABLES: dict[str, type[Struct]] = {
     "models": ModelSettings,
     "policy": Rule,
 }
+_CHOICES = {"routing": get_args(Strategy), "kind": get_args(Kind), "action": ("allow", "deny", "ask")}
 
 
 def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:
@@ -66,20 +68,34 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Json]) -> Config:
     except OSError as error:
         raise ConfigError(f"The config {shown} cannot be read: {error.strerror}.") from None
     except msgspec.ValidationError as error:
-        raise ConfigError(f"{shown}: {_reworded(str(error))}") from None
+        raise ConfigError(f"{shown}: {_reworded(_with_name(str(error), document))}") from None
     except (PlanError, RecursionError, ValueError) as error:
         raise ConfigError(f"{shown} is not valid TOML: {error}") from None
 
 
+def _with_name(error: str, document: Mapping[str, Json]) -> str:
+    """msgspec writes `[...]` for the name of a table."""
+    if found := re.search(r" - at `\$\.(executors|jobs)\[\.\.\.\]", error):
+        for name, entry in document[found[1]].items():
+            try:
+                msgspec.convert(entry, _TABLES[found[1]])
+            except msgspec.ValidationError:
+                quoted = name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'
+                return error.replace(found[0], f" - at `$.{found[1]}.{quoted}")
+    return error
+
+
 def _reworded(error: str) -> str:
-    unknown = re.fullmatch(r"Object contains unknown field `(.*?)`(?: - at `\$\.(\w+).*)?", error)
+    unknown = re.fullmatch(r"Object contains unknown field `(.*?)`(?: - at `\$\.((\w+).*)`)?", error)
     if not unknown:
-        hint = " Write allow, deny or ask." if error.endswith("].action`") else ""
+        field = re.search(r"(routing|kind|action)`(?: - at .*)?$", error)
+        hint = f" Choose from: {listing(_CHOICES[field[1]])}." if field else ""
         return error.replace(" - at `$.", " at `") + f".{hint}"
-    key, table = unknown[1], unknown[2] or ""
+    key, table = unknown[1], unknown[3] or ""
     hint = suggest(key, (PoolEntry if "_pool[" in error else _TABLES[table]).__struct_fields__)
     if table and key in Config.__struct_fields__:
         hint = "It belongs at the top of the file, before the first table."
     if table == "jobs":
         hint += ' A cap goes in quotes: [jobs."provider.tool"].'
-    return f"there is no key {key!r}{f' under [{table}]' if table else ''}. {hint}"
+    under = unknown[2] if table in ("executors", "jobs") else table
+    return f"there is no key {key!r}{f' under [{under}]' if table else ''}. {hint}"

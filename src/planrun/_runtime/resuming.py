@@ -11,6 +11,7 @@ from planrun._plan.events import Event
 from planrun._plan.nodes import Call, Node, walk
 from planrun._plan.past import Past, Pasts
 from planrun._plan.results import Effect
+from planrun._plan.spending import Meter
 from planrun._plan.view import Row, RunView
 from planrun._providers.catalog import Catalog
 from planrun._providers.provider import Unavailable
@@ -106,12 +107,5 @@ def plan_abandonment(run_id: str, reopened: Reopened) -> Resumption:
 
 
 def spent_in(events: Iterable[Event], root: Node) -> float:
-    """Each attempt of a task reports what it and the attempts before it have cost."""
-    tasks = {node.index for node in walk(root) if isinstance(node, Call) and node.is_task}
-    spent, so_far = 0.0, dict[str | None, float]()
-    for event in events:
-        if event.node in tasks and event.result and isinstance(event.result.data, dict):
-            cost = event.result.data["cost"]
-            spent += cost - (so_far.get(event.op_id, 0.0) if event.attempt != 1 else 0.0)
-            so_far[event.op_id] = cost
-    return spent
+    meter = Meter(walk(root))
+    return sum(meter.read(event).get("cost", 0.0) for event in events)

@@ -9,7 +9,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.check import check_expressions, names_in
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
-from planrun._plan.nodes import TASK, Call, Json, Node, Race, walk
+from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, walk
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.tasks import Task
 from planrun._providers.builtins.provider import builtin_faults
@@ -57,7 +57,7 @@ async def _check(
         await shared.office.books.transact(
             lambda ledger: _find_executors(tasks, ledger, shared, problems), writing=False
         )
-    _Rules(steps, tools, shared, problems).visit(root, locked_by=None, race=None)
+    _Rules(steps, tools, shared, problems).visit(root, locked_by=None, race=None, wins=True)
     problems.raise_if_any(root)
     return CheckedPlan(root, inputs, evaluator)
 
@@ -100,7 +100,8 @@ class _Rules:
         self._shared = shared
         self._problems = problems
 
-    def visit(self, node: Node, locked_by: Node | None, race: Race | None) -> None:
+    def visit(self, node: Node, locked_by: Node | None, race: Race | None, wins: bool) -> None:
+        """`wins` says whether the node's success would at once decide every race that it is in."""
         if node.lock and locked_by:
             message = (
                 f"It is inside {locked_by.op_id}, which holds the lock {locked_by.lock!r}; two runs could deadlock."
@@ -108,22 +109,26 @@ class _Rules:
             self._problems.add(node.index, "lock", message, "Keep one of the two locks.")
         if isinstance(node, Call):
             if node.index in self._steps and node.is_task:
-                self._check_task(node, race)
+                self._check_task(node, race, wins)
             elif node.index in self._steps and (tool := self._tools.get(node.cap)):
                 self._check_call(node, tool, race)
             return
         locked_by = node if node.lock else locked_by
         for child in node.children:
-            self.visit(child, locked_by, node if isinstance(node, Race) else race)
+            child_wins = race is None or (wins and _ends_with(node, child))
+            self.visit(child, locked_by, node if isinstance(node, Race) else race, child_wins)
         for child in node.cleanup:
-            self.visit(child, locked_by, race)
+            self.visit(child, locked_by, race, wins=race is None)
 
-    def _check_task(self, task: Call, race: Race | None) -> None:
+    def _check_task(self, task: Call, race: Race | None, wins: bool) -> None:
         for fault in order_faults(task.args, self._shared.workspace):
             self._problems.add(task.index, str(fault.path[0]), fault.message, fault.hint)
         if race and not (task.idempotent or task.args.get("isolate")):
             message = f"It is in the race {race.op_id}, where a loser's edits would stay."
             self._problems.add(task.index, "", message, "Add isolate: true, or use a fallback.")
+        elif race and not (task.idempotent or wins):
+            message = f"Once its edits are applied, its branch of the race {race.op_id} could still lose."
+            self._problems.add(task.index, "", message, "Let nothing follow it in its branch, or use a fallback.")
         self._check_policy(task, Ready(TASK, task.args, False, False, task.args.get("executor", "")))
 
     def _check_call(self, call: Call, tool: Tool, race: Race | None) -> None:
@@ -152,6 +157,15 @@ class _Rules:
         ruling = self._shared.policy.foresee(ready, _computed(call))
         if ruling.action == "deny" and (failure := ruling.denial(ready.cap).failure):
             self._problems.add(call.index, "", failure.message, failure.hint)
+
+
+def _ends_with(node: Operator, child: Node) -> bool:
+    """Whether the child's success leaves the operator nothing to wait for."""
+    if node.cleanup:
+        return False
+    if isinstance(node, Parallel):
+        return len(node.children) == 1
+    return isinstance(node, Fallback) or (isinstance(node, Sequence) and child is node.children[-1])
 
 
 def _computed(call: Call) -> list[Path]:

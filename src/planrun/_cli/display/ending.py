@@ -6,21 +6,11 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from planrun._cli.display.questions import how_to_answer, question_text
-from planrun._cli.display.text import (
-    arguments,
-    as_json,
-    duration,
-    harmless,
-    in_words,
-    one_line,
-    run_in_command,
-    tally,
-    title,
-)
+from planrun._cli.display.text import arguments, as_json, duration, in_words, one_line, run_in_command, tally, title
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
 from planrun._plan.view import Row, RunView
-from planrun._plan.wording import count, listing, shorten
+from planrun._plan.wording import count, harmless, listing, shorten
 
 Line: TypeAlias = tuple[str, str]
 """Text, and the style that a terminal gives it."""

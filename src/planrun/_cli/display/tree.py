@@ -12,6 +12,7 @@ from rich.text import Text
 
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.layout import Folded, lay_out
+from planrun._cli.display.questions import how_to_answer
 from planrun._cli.display.text import arguments, duration, in_words, one_line, run_in_command, silence, tally, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
@@ -88,7 +89,9 @@ class Tree:
         if view.cancel_reason:
             again = "; Ctrl-C again skips the wait" if view.cancel_reason.startswith("Ctrl-C") else ""
             status.append(f"Stopping{again}.  ", "bold yellow")
-        elif view.questions():
+        elif (questions := view.questions()) and questions[0].waits_for == "deliverable":
+            status.append(f"Hand it in with: {how_to_answer(questions[0]).splitlines()[0].strip()}  ", "bold yellow")
+        elif questions:
             status.append(f"Waiting for an answer. See: planrun show {run_in_command(view.run_id)}  ", "bold yellow")
         elif view.paused:
             status.append(f"Paused. Go on with: planrun continue {run_in_command(view.run_id)}  ", "bold yellow")
