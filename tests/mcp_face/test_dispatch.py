@@ -12,7 +12,7 @@ async def test_registered_clients_are_routed_to_and_earn_trust(workspace):
         first = board.create("Write the sql schema.")
         second = board.create("Paint it.", depends_on=[first.id])
     async with hosting() as host:
-        await host("executor_register", name="alpha", abilities=["python"])
+        await host("executor_register", name="alpha", abilities='["python"]')
         registered = await host("executor_register", name="beta", abilities="python，sql", machine_id="m1")
         assert registered["abilities"] == ["python", "sql", "machine_id:m1"]
         auction = await host("executor_auction", need="python", bid={"beta": 0.5, "alpha": "much"})
@@ -55,6 +55,14 @@ async def test_a_registered_name_never_becomes_a_program(workspace):
         await host("execute", task_id="r/t", deliverable="done", cost=0.5)
         task = (await host("get_run", run="r", wait_ms=60_000))["result"]["data"]
         assert (task["executor"], task["verified"], task["cost"]) == ("touch", True, 0.5)
+
+        await host("run_plan", plan=plan | {"retry": 1}, run_id="again")
+        await host("execute", task_id="again/t", deliverable={"state": "begun"})
+        (waiting,) = (await host("get_run", run="again", wait_ms=10**9))["waiting"]
+        assert "did not pass" in waiting["message"]
+        await host("execute", task_id="again/t", deliverable="", failure_reason="Too hard.")
+        failure = (await host("get_run", run="again", wait_ms=60_000))["result"]["failure"]
+        assert (failure["kind"], "Too hard." in failure["message"]) == ("DENIED", True)
     assert [path.name for path in workspace.iterdir()] == ["planrun.toml"]
 
 
@@ -95,8 +103,16 @@ async def test_the_model_router_and_executor_run(workspace):
             "NONZERO_EXIT",
             True,
         )
+        assert (receipt["route"].keys(), failed["quota"]) == (routed.keys(), "not_routed(caller_supplied_model)")
+        spent = await host(
+            "executor_run", **run, dry_run=True, config_json={"free_pool": [{"name": "A"}], "paid_pool": []}
+        )
+        assert (spent["ok"], spent["executor"], "cooling down" in spent["error"]) == (False, "aider", True)
+        assert (await host("executor_run", **run | {"prompt": " "}))["error"].startswith("prompt: It is blank.")
         assert (await host("model_route", **here, record_model="P"))["usage"]["total_used"] == 3
         assert (await host("model_router_status", **here, namespace="other"))["status"]["total_used"] == 0
         assert (await host("model_router_reset", **here))["usage"]["total_used"] == 0
         for bad in ({"project_dir": "../x"}, {"project_dir": "C:x"}, {"namespace": "a b"}, {"config_json": "{oops"}):
             await host("model_route", **here | bad, fails=True)
+        aider.unlink()
+        assert (await host("executor_run", **run, model="B"))["retry_skipped"].startswith("NOT_EXECUTABLE")

@@ -53,6 +53,9 @@ async def test_a_refusal_says_all_that_is_needed_to_mend_the_plan(workspace):
         refusal = await host("run_plan", plan=plan, fails=True)
         assert refusal == await host("check_plan", plan=plan)
         assert await host("check_plan", plan=shell("true"), inputs=None) == {"ok": True, "problems": []}
+        assert (await host("run_plan", **shell("echo hi"), wait_ms="60000", inputs=""))["result"]["text"] == "hi\n"
+        assert "sequence" in str(await host("check_plan", plan=[shell("true"), shell("true")]))
+        assert "wants integer" in (await host("get_run", run=1, wait_ms="soon", fails=True))["error"]
         assert "no argument 'plans'" in (await host("run_plan", plans={}, fails=True))["error"]
         assert "Did you mean 'run_plan'" in (await host("run_plans", fails=True))["error"]
     assert {problem["place"] for problem in refusal["problems"]} == {
@@ -87,7 +90,7 @@ async def test_a_plan_that_outlasts_the_wait_hands_back_its_id(workspace):
     async with hosting() as host:
         going = await host("run_plan", plan=plan, wait_ms=0, run_id="r")
         assert (going["run"], going["state"], going["result"]) == ("r", "running", None)
-        assert "already" in (await host("run_plan", plan=plan, run_id="r", fails=True))["error"]
+        assert "already. See it with get_run" in (await host("run_plan", plan=plan, run_id="r", fails=True))["error"]
         assert (await host("control_plan", action="stop_at", plan_id="r", op_id="last", when="on_enter"))["success"]
         (workspace / "go").touch()
         assert (await host("get_run", run="r", wait_ms=60_000))["state"] == "canceled"
@@ -139,6 +142,8 @@ async def test_policy_applies_and_no_tool_approves(workspace):
         assert len((await host("get_run", run="r"))["waiting"]) == 2
         assert [planrun(*answer).returncode for answer in (("approve", "r", "w"), ("deny", "r", "t"))] == [0, 0]
         assert (await host("get_run", run="r", wait_ms=60_000))["steps"][0]["failure"]["kind"] == "DENIED"
+        asked = await host("executor_run", project_dir=".", executor="a", prompt="touch g")
+        assert (asked["executed"], f"approve {asked['run']} task" in asked["waiting"][0]["next"]) == (False, True)
     assert [(workspace / name).exists() for name in "fg"] == [True, False]
 
 

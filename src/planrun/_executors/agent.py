@@ -51,6 +51,8 @@ class Worked(NamedTuple):
     """Seconds, if the model's server said when to come back."""
     code: int | None = None
     """The program's exit code, or the server's HTTP status."""
+    error_type: str = ""
+    """What a model's server called its error."""
 
 
 class Agent(Protocol):

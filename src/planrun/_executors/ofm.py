@@ -134,7 +134,8 @@ class Ofm:
         if not reply.content:
             kind = _kind(response.status_code, reply.error_type)
             cause = f"answered HTTP {response.status_code} ({reply.error_type or 'error'}): {reply.error}"
-            worked = _failure(request, kind, cause, "finished")
+            error_type = request.hide_key(reply.error_type)[:_MESSAGE_CHARACTERS]
+            worked = _failure(request, kind, cause, "finished")._replace(error_type=error_type)
         elif len(reply.content.encode()) > self._limits.result_bytes:
             worked = Worked(too_large(self._limits.result_bytes, "finished"))
         else:

@@ -100,10 +100,14 @@ class BoardTools:
             }
             return told | {"record": record | msgspec.structs.asdict(usage)}
         # submit is no answer to a request for approval, so this cannot approve a step.
-        report = await self._runs.apply(Request("submit", holder.run_id, holder.op_id, text=deliverable, usage=usage))
+        request = Request("submit", holder.run_id, holder.op_id, text=deliverable, usage=usage)
+        if gives_up := bool(failure_reason.strip() and not deliverable.strip()):
+            request = Request("deny", holder.run_id, holder.op_id, text=failure_reason)
+        report = await self._runs.apply(request)
         if not report.runs:
             raise ValueError(report.error or f"The run {holder.run_id} has ended.")
-        return {"ok": True, "task_id": task_id, "run": holder.run_id, "next": "Its run checks it. See get_run."}
+        then = "Its step fails." if gives_up else "Its run checks it."
+        return {"ok": True, "task_id": task_id, "run": holder.run_id, "next": f"{then} See get_run."}
 
     async def submit(self, task_id: str) -> dict[str, Any]:
         """Put an executed task up for review."""

@@ -16,6 +16,9 @@ _FOR_A_MODEL = {
     r"See its schema with: planrun tools (\S+)": r"See list_capabilities with query \1 and schemas true.",
     r"with: planrun tools": "with list_capabilities.",
     r"--input (\w+)=VALUE": r"\1 in inputs",
+    r" List its runs with: planrun ps --all": "",
+    # It may be the same request, sent twice.
+    r"already\. Choose another id\.": "already. See it with get_run. Choose another id only for other work.",
 }
 
 
@@ -53,14 +56,18 @@ def _score(tool: Tool, words: list[str]) -> int:
     return sum(3 * (word in tool.cap.casefold()) + (word in tool.description.casefold()) for word in words)
 
 
+def for_a_model(advice: str) -> str:
+    for pattern, instead in _FOR_A_MODEL.items():
+        advice = re.sub(pattern, instead, advice)
+    return advice
+
+
 async def refusal_of(core: Core, error: PlanError) -> dict[str, Any]:
     """With the signature of each tool that a problem names, so that one more try is enough."""
-    problems = []
-    for problem in error.problems[:_MOST_PROBLEMS]:
-        hint = problem.hint
-        for pattern, instead in _FOR_A_MODEL.items():
-            hint = re.sub(pattern, instead, hint)
-        problems.append({"place": problem.place, "message": problem.message, "hint": hint})
+    problems = [
+        {"place": problem.place, "message": problem.message, "hint": for_a_model(problem.hint)}
+        for problem in error.problems[:_MOST_PROBLEMS]
+    ]
     said = " ".join(f"{problem.message} {problem.hint}" for problem in error.problems[:_MOST_PROBLEMS])
     words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", said)}
     caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in core.catalog.providers))

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from planrun._plan.events import Event
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Call, ForEach, Json, Parallel
 from planrun._plan.results import Failure, Result
 from planrun._plan.view import Row, RunView
 from planrun._plan.wording import shorten
@@ -19,7 +19,7 @@ _FAILURES_IN_FULL = 10
 _ANSWERS = {
     "approval": "A person must run: planrun approve {run} {op_id}",
     "input": "A person must run: planrun submit {run} {op_id} JSON",
-    "deliverable": "Do the task, then call execute with the task_id {run}/{op_id}",
+    "deliverable": "Once it is done, a person runs planrun submit, or you call execute with the task_id {run}/{op_id}",
 }
 
 
@@ -43,7 +43,8 @@ def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
         more |= {"counts": +view.step_states, "next_offset": _next(offset + len(page), len(steps))}
     if state in ("running", "paused"):
         more["waiting"] = list(map(_question, view.questions()[:_FAILURES_IN_FULL]))
-        more["next"] = "It is still going. Do not send the plan again: call get_run with wait_ms, or control_plan."
+        going = "still going" if state == "running" else "paused, until control_plan or a person continues it"
+        more["next"] = f"It is {going}. Do not send the plan again: call get_run with wait_ms, or control_plan."
     return told | {key: value for key, value in more.items() if value}
 
 
@@ -88,6 +89,8 @@ def _result(view: RunView, result: Result) -> dict[str, Any]:
     told |= {"failure": _failure(result.failure, _MESSAGE)} if result.failure else {}
     if not fits or len(text) > _TEXT:
         told["cut"] = f"get_run with op_id {view.root.op_id!r} has the whole."
+    elif result.ok and not is_computed and isinstance(view.root.node, Parallel | ForEach):
+        told["cut"] = "The root has no result key. get_run with a step's op_id has its output."
     return told
 
 

@@ -2,21 +2,29 @@
 
 import asyncio
 import math
+import time
 from dataclasses import replace
 from typing import Any
 
+from planrun._executors.attribution import CliFailure, cli_retry_policy
 from planrun._journal.ledger import Ledger
+from planrun._mcp_server.digest import digest
 from planrun._mcp_server.following import follow
-from planrun._plan.errors import Mistake
+from planrun._mcp_server.model_tools import route_report, stamp
+from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.results import Result
 from planrun._plan.wording import shorten
 from planrun._runtime.core import Core
 from planrun._tasks.office import Office
 from planrun._tasks.order import directory_of, read_order
+from planrun._tasks.quota import router_state
 from planrun._tasks.routers import router_for
 
 _TIMEOUT_MS = 180_000
+_LONGEST_MS = 10**9
 _CONTENT = 32_000
+_ARGUMENTS = {"task": "prompt: ", "dir": "project_dir: ", "executor": "executor: "}
+_NOT_RETRIED = {kind.label(): cli_retry_policy(kind)[1] for kind in CliFailure if not cli_retry_policy(kind)[0]}
 
 
 class ExecutorRun:
@@ -37,7 +45,7 @@ class ExecutorRun:
     ) -> dict[str, Any]:
         """Run one agent on a prompt."""
         core = self._core
-        timeout_ms = timeout_ms if timeout_ms > 0 else _TIMEOUT_MS
+        timeout_ms = min(timeout_ms, _LONGEST_MS) if timeout_ms > 0 else _TIMEOUT_MS
         args = {"task": prompt, "executor": executor, "dir": project_dir} | ({"model": model} if model.strip() else {})
 
         def look_ahead(ledger: Ledger) -> tuple[Office, dict[str, Any]]:
@@ -50,27 +58,36 @@ class ExecutorRun:
             if isinstance(directory := directory_of(order, office.workspace), Result):
                 assert directory.failure is not None
                 raise Mistake(directory.failure.message, directory.failure.hint)
-            return office, office.preview(ledger, args, order, directory)
+            ahead, now = office.preview(ledger, args, order, directory), time.time()
+            if ahead["route"]:
+                state, is_saved = router_state(ledger, router.name), bool(config_json) and not dry_run
+                ahead["route"] = route_report(router, state, now, is_saved, False) | stamp(
+                    router, now, str(core.journal)
+                )
+            return office, ahead
 
+        refusal = {"ok": False, "executor": executor}
         try:
+            plan = core.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
+            await core.check(plan, {})
             office, ahead = await core.shared.office.books.transact(look_ahead)
-        except Mistake as mistake:
-            return {"ok": False, "executor": executor, "error": f"{mistake.message} {mistake.hint}".strip()}
-        receipt = {
-            "executor": executor,
-            "model": ahead["model"],
-            "route": ahead["route"] and {"decision": ahead["route"]},
-        }
+        except PlanError as error:
+            each = (f"{_ARGUMENTS.get(fault.place, '')}{fault.message} {fault.hint}" for fault in error.problems)
+            return refusal | {"error": " ".join(each).strip()}
+        except (Mistake, ValueError) as error:
+            return refusal | {"error": f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()}
+        receipt = {"executor": executor, "model": ahead["model"], "route": ahead["route"]}
         receipt |= {"binary": ahead["argv"][0]} if "argv" in ahead else {}
         if dry_run:
             return receipt | _dry_run(ahead, timeout_ms)
-        plan = core.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
         run = await core.start(plan, {}, None, self._budget, core.shared._replace(office=office))
         try:
-            await follow(run, math.inf, until_asked=False)
+            await follow(run, math.inf, until_asked=True)
         except asyncio.CancelledError:
             run.controls.cancel("the client cancelled its request")
             raise
+        if not run.task.done():  # The policy asks, and the person has to be told of which run.
+            return receipt | {"ok": False, "executed": False} | digest(run.view(), "running")
         return receipt | {"run": run.id} | _outcome(run.task.result().result, ahead)
 
 
@@ -84,17 +101,20 @@ def _dry_run(ahead: dict[str, Any], timeout_ms: int) -> dict[str, Any]:
 def _outcome(result: Result, ahead: dict[str, Any]) -> dict[str, Any]:
     task, failure = result.data or {"attempts": [], "model": "", "cost": 0.0}, result.failure
     was_called = result.effect != "none"
-    code = task["attempts"][-1]["code"] if task["attempts"] else None
+    last = task["attempts"][-1] if task["attempts"] else {}
+    code = last.get("code")
     told = {
         key: task[key] for key in ("model", "tokens_in", "tokens_out", "duration_ms", "changed_files") if key in task
     }
+    if failure and "url" in ahead:
+        told["error_type"] = last.get("error_type", "")
+    elif failure and failure.kind in _NOT_RETRIED:
+        told["retry_skipped"] = _NOT_RETRIED[failure.kind]
     return told | {
         "ok": result.ok,
         "executed": was_called,
         "retried": [attempt["model"] for attempt in task["attempts"][:-1]],
-        "quota": f"recorded({task['model']})"
-        if ahead["route"] and was_called
-        else "not_routed(no pool chose the model)",
+        "quota": f"recorded({task['model']})" if ahead["route"] and was_called else f"not_routed({_unrouted(ahead)})",
         **({"http_status": code or 0} if "url" in ahead else {"exit_code": -1 if code is None else max(code, -1)}),
         "failure_kind": failure.kind if failure else "NONE" if result.ok else "UNKNOWN",
         "cost_estimate": task["cost"],
@@ -102,3 +122,11 @@ def _outcome(result: Result, ahead: dict[str, Any]) -> dict[str, Any]:
         "error" if "url" in ahead else "error_tail": failure.message if failure else "" if result.ok else "canceled",
         "hint": failure.hint if failure else "",
     }
+
+
+def _unrouted(ahead: dict[str, Any]) -> str:
+    if ahead["route"]:
+        return "nothing_was_called"
+    if ahead["kind"] == "command":
+        return "custom_executor_channel"
+    return "caller_supplied_model" if ahead["model"] and ahead["kind"] in ("aider", "ofm") else "executor_skips_router"

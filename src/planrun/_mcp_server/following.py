@@ -20,7 +20,7 @@ _SILENCE_SECONDS = 5
 
 
 async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
-    """With `until_asked` it also returns once nothing but an answer can move the run on."""
+    """It also returns once only an answer can move the run on: with `until_asked` any, and else the client's own."""
     deadline = time.monotonic() + seconds
     said, said_at, reports, was_stuck = "", 0.0, 0, False
     while (left := deadline - time.monotonic()) > 0 and not run.task.done():
@@ -29,8 +29,9 @@ async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
             # MCP wants a number that always grows, and a plan's total is not known in advance.
             said, said_at, reports = news, time.monotonic(), reports + 1
             await REPORT.get()(reports, None, news)
-        is_stuck = bool(view.questions()) and all(row.question for row in view.active if isinstance(row.node, Call))
-        if until_asked and is_stuck and was_stuck:
+        is_asked = any(until_asked or question.waits_for == "deliverable" for question in view.questions())
+        is_stuck = is_asked and all(row.question for row in view.active if isinstance(row.node, Call))
+        if is_stuck and was_stuck:
             break
         was_stuck = is_stuck
         await asyncio.wait([run.task], timeout=min(left, _TICK_SECONDS))

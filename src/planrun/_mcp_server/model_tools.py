@@ -29,14 +29,7 @@ class ModelTools:
         def route(router: Router, state: RouterState, now: float) -> dict[str, Any]:
             if record_model:
                 models.record(router.settings, state, now, record_model)
-            decision = models.decide(router.settings, state, now)
-            return {
-                "ok": True,
-                "decision": decision,
-                "usage": models.usage(router.settings, state, now),
-                "persisted": bool(record_model or config_json),
-                "mode": "record" if record_model else "query",
-            } | ({} if decision["available"] else {"note": decision["reason"]})
+            return route_report(router, state, now, bool(record_model or config_json), bool(record_model))
 
         return await self._on_router(project_dir, namespace, config_json, route)
 
@@ -65,10 +58,21 @@ class ModelTools:
         def work(ledger: Ledger) -> dict[str, Any]:
             router, now = router_for(ledger, self._office.models, project_dir, namespace, given, save=True), time.time()
             with changing_router(ledger, router.name) as state:
-                return act(router, state, now) | {
-                    "stamped_at": now,
-                    "warnings": router.warnings,
-                    "state_path": self._state_path,
-                }
+                return act(router, state, now) | stamp(router, now, self._state_path)
 
         return await self._office.books.transact(work)
+
+
+def route_report(router: Router, state: RouterState, now: float, persisted: bool, recorded: bool) -> dict[str, Any]:
+    decision = models.decide(router.settings, state, now)
+    return {
+        "ok": True,
+        "decision": decision,
+        "usage": models.usage(router.settings, state, now),
+        "persisted": persisted,
+        "mode": "record" if recorded else "query",
+    } | ({} if decision["available"] else {"note": decision["reason"]})
+
+
+def stamp(router: Router, now: float, state_path: str) -> dict[str, Any]:
+    return {"stamped_at": now, "warnings": router.warnings, "state_path": state_path}

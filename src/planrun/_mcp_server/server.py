@@ -1,6 +1,7 @@
 """The tools as an MCP server: their schemas, their arguments, and their errors."""
 
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
@@ -11,10 +12,11 @@ from mcp.server.lowlevel import Server
 
 from planrun._control.requests import ControlReply
 from planrun._mcp_server.board_tools import BoardTools
-from planrun._mcp_server.capabilities import refusal_of
+from planrun._mcp_server.capabilities import for_a_model, refusal_of
 from planrun._mcp_server.digest import compact
 from planrun._mcp_server.executor_run import ExecutorRun
 from planrun._mcp_server.following import REPORT
+from planrun._mcp_server.leniency import as_meant
 from planrun._mcp_server.model_tools import ModelTools
 from planrun._mcp_server.plan_tools import PlanTools
 from planrun._plan.errors import Mistake, PlanError, PlanrunError
@@ -31,8 +33,6 @@ _READ_ONLY = (
     *("list_capabilities", "check_plan", "get_run"),
     *("executor_route", "executor_auction", "model_router_status", "cost_stats"),
 )
-# Robonix's name for a run, which its planners will write.
-_ALIASES = {"control_plan": {"plan_id": "run", "run_id": "run"}, "get_run": {"plan_id": "run", "run_id": "run"}}
 
 
 async def make_server(core: Core, budget: float | None, plans_only: bool) -> Server[Any]:
@@ -43,11 +43,12 @@ async def make_server(core: Core, budget: float | None, plans_only: bool) -> Ser
     }
     tools = await Functions(bodies).tools()
     signatures = {name: Signature(name, tool.schema) for name, tool in tools.items()}
+    schemas = {name: _lean(tool.schema) for name, tool in tools.items()}
     listed = [
         mcp_types.Tool(
             name=name,
             description=tool.description,
-            input_schema=_lean(tool.schema),
+            input_schema=schemas[name],
             annotations=mcp_types.ToolAnnotations(read_only_hint=True) if name in _READ_ONLY else None,
         )
         for name, tool in tools.items()
@@ -61,18 +62,14 @@ async def make_server(core: Core, budget: float | None, plans_only: bool) -> Ser
     async def call(name: str, given: dict[str, Json]) -> Json:
         if name not in bodies:
             raise Mistake(f"There is no tool {name!r}.", suggest(name, bodies))
-        aliases = _ALIASES.get(name, {})
-        args, faults = signatures[name].read(
-            {aliases.get(key, key): value for key, value in given.items() if value is not None}
-        )
+        args, faults = signatures[name].read(as_meant(name, schemas[name], given))
         if faults:
-            hints = (fault.hint for fault in faults if "planrun tools" not in fault.hint)
+            # The other hints are about plans.
+            hints = (fault.hint for fault in faults if not re.search("planrun tools|expression", fault.hint))
             raise Mistake(
                 " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults), next(hints, "")
             )
-        # JSON Schema takes 5.0 for an integer.
-        whole = {key: int(value) for key, value in args.items() if isinstance(value, float) and key != "cost"}
-        return await bodies[name](**args | whole)
+        return await bodies[name](**args)
 
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
@@ -85,6 +82,10 @@ async def make_server(core: Core, budget: float | None, plans_only: bool) -> Ser
             told, is_error = await refusal_of(core, error), params.name != "check_plan"
         except (Mistake, PlanrunError, ValueError) as error:
             why = f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()
+            told, is_error = {"ok": False, "error": encodable(for_a_model(why))}, True
+        except Exception as error:  # noqa: BLE001
+            # The SDK would say only "Internal server error", and log the cause nowhere.
+            why = core.shared.secrets.redact_message(f"planrun itself failed: {error!r}. Please report this.")
             told, is_error = {"ok": False, "error": encodable(why)}, True
         text = told if isinstance(told, str) else compact(told)
         return mcp_types.CallToolResult(content=[mcp_types.TextContent(type="text", text=text)], is_error=is_error)

@@ -41,8 +41,9 @@ class Account:
         self._attempts: list[dict[str, Any]] = []
         self._began = time.monotonic()
 
-    def add(self, usage: Usage, result: Result, code: int | None) -> None:
-        self._attempts.append(msgspec.structs.asdict(usage) | {"code": code})
+    def add(self, usage: Usage, result: Result, code: int | None, error_type: str) -> None:
+        said = {"error_type": encodable(error_type)} if error_type else {}
+        self._attempts.append(msgspec.structs.asdict(usage) | {"code": code} | said)
         self.amend(result)
 
     def amend(self, result: Result) -> None:

@@ -126,7 +126,7 @@ class Commission:
             if self._is_unaccounted:
                 worked = await agent.run(assignment, attempt.stop, lambda line: attempt.report(Progress(message=line)))
         usage = usage_of(worked.model, worked.tokens_in, worked.tokens_out, worked.cost)
-        self._account.add(usage, worked.result, worked.code)
+        self._account.add(usage, worked.result, worked.code, self._office.secrets.redact(worked.error_type))
         self._purse.spent += usage.cost
 
         def record(ledger: Ledger) -> None:

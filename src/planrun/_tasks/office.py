@@ -12,6 +12,7 @@ from planrun._executors.agent import Agent, Assignment
 from planrun._executors.models import ModelSettings
 from planrun._journal.books import Books
 from planrun._journal.ledger import Ledger
+from planrun._plan.errors import Mistake
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.tasks import Task
@@ -74,6 +75,8 @@ class Office:
         route = None
         if self.routes_models(member, order):
             route = models.decide(self.models, router_state(ledger, self.router), time.time())
+            if not route["available"]:
+                raise Mistake(route["reason"], "Wait, or name a model.")
         model = route["model"] if route else order.model
         started = self.agent(member, Task()).preview(Assignment("", order.task, model, directory))
         about = {"executor": member.name, "kind": member.kind, "model": model or member.settings.model, "route": route}

@@ -52,6 +52,9 @@ def rank_members(
         report = registry.route_pick_with_trust(asked, load, trust)
     report |= {"need": need, "parsed": tags}
     every = report["bids" if strategy == "auction" else "candidates"]
+    for row in every:
+        if "abilities" in row:  # Its own, and not those that stood in for them above.
+            row["abilities"] = members[row["name"]].settings.abilities
     if strategy == "learning":
         candidates = [Candidate(row["name"], row["coverage"], row["load"]) for row in every if row["coverage"]]
         scores = dict(rank(ledger.state(_EVIDENCE, Evidence), candidates, tags, random))

@@ -34,7 +34,7 @@ _INLINE_CODE_OR_NODE = re.compile(
     rf"""`[^`\r\n]++`|(?P<node>["']{_NODE_KEY}["'][ \t]*+:|(?:^[ \t-]*+|\{{[ \t]*+){_NODE_KEY}:)""", re.MULTILINE
 )
 _THINKING = re.compile(r"\s*+<(?P<tag>think|thinking)>(?P<closed>.*?</(?P=tag)>)?", re.DOTALL)
-_ONE_PLAN = "Give one plan at a time, and check that its brackets pair up."
+_ONE_PLAN = "Give one node, such as a sequence of these, and check that its brackets pair up."
 
 
 class _Block(NamedTuple):
