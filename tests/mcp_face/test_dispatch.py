@@ -37,6 +37,10 @@ async def test_registered_clients_are_routed_to_and_earn_trust(workspace):
         assert (stats["total_records"], stats["total_cost"], stats["by_executor"]["beta"]["tokens_in"]) == (2, 0.5, 20)
         next_one = await host("selfdrive_dispatch", agent="me")
         assert (next_one["task_id"], next_one["assignee"]) == (second.id, "me")
+        assert (await host("execute", task_id=second.id, deliverable="Red.", executor="brush"))[
+            "status_name"
+        ] == "Executing"
+        assert (await host("cost_stats"))["by_executor"].keys() == {"beta", "brush"}
         await host("executor_clear")
         assert "beta" not in str(await host("executor_route", need="sql"))
     with TaskBoard() as board:
@@ -55,6 +59,9 @@ async def test_a_registered_name_never_becomes_a_program(workspace):
         await host("execute", task_id="r/t", deliverable="done", cost=0.5)
         task = (await host("get_run", run="r", wait_ms=60_000))["result"]["data"]
         assert (task["executor"], task["verified"], task["cost"]) == ("touch", True, 0.5)
+
+        await host("run_plan", plan={"op": "do", "op_id": "t", "task": "true", "check": ["false"]}, run_id="own")
+        assert "only a run" in (await host("execute", task_id="own/t", deliverable="done", fails=True))["error"]
 
         await host("run_plan", plan=plan | {"retry": 1}, run_id="again")
         await host("execute", task_id="again/t", deliverable={"state": "begun"})

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from planrun._control.requests import Request
+from planrun._executors.protocol import MANUAL
 from planrun._executors.registry import split_need_tags
 from planrun._journal.ledger import Ledger
 from planrun._plan.tasks import Task
@@ -54,7 +55,9 @@ class BoardTools:
 
     async def executor_auction(self, need: str, bid: dict[str, Any] | None = None) -> dict[str, Any]:
         """Rank by bids, name to 0..1."""
-        numbers = {name: value for name, value in (bid or {}).items() if type(value) in (int, float)}
+        numbers = {
+            name: float(min(max(value, 0), 1)) for name, value in (bid or {}).items() if type(value) in (int, float)
+        }
         return await self._ranking(need, "auction", numbers)
 
     async def _ranking(self, need: str, strategy: Strategy, bids: dict[str, float]) -> dict[str, Any]:
@@ -78,7 +81,7 @@ class BoardTools:
         self,
         task_id: str,
         deliverable: str,
-        executor: str = "manual",
+        executor: str = "",
         model: str = "",
         tokens_in: int = 0,
         tokens_out: int = 0,
@@ -91,9 +94,14 @@ class BoardTools:
         usage = usage_of(model, tokens_in, tokens_out, cost)
         holder = await self._transact(lambda ledger: ledger.live_holder(task_id), writing=False)
         if holder is None:
-            told = await self._move(lambda ledger: board.execute(ledger, task_id, deliverable, usage))
+
+            def hand_in(ledger: Ledger) -> Task:
+                board.require_open_to_clients(ledger, self._roster, task_id)
+                return board.execute(ledger, task_id, deliverable, usage, executor)
+
+            told = await self._move(hand_in)
             record = {
-                "executor": executor,
+                "executor": executor or told["assignee"] or MANUAL,
                 "duration_ms": duration_ms,
                 "rate_limited": rate_limited,
                 "failure_reason": failure_reason,
@@ -132,4 +140,5 @@ class BoardTools:
 def _told(task: Task) -> dict[str, Any]:
     fields = msgspec.structs.asdict(task)
     del fields["deliverable"]  # The client has just sent it.
-    return {"ok": True, "task_id": task.id, "status": task.status, "assignee": task.assignee, "task": fields}
+    status = {"status": task.status, "status_name": task.status.name}
+    return {"ok": True, "task_id": task.id, **status, "assignee": task.assignee, "task": fields}

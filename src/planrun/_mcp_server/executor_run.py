@@ -17,7 +17,7 @@ from planrun._plan.wording import shorten
 from planrun._runtime.core import Core
 from planrun._tasks.office import Office
 from planrun._tasks.order import directory_of, read_order
-from planrun._tasks.quota import router_state
+from planrun._tasks.quota import is_refunded, router_state
 from planrun._tasks.routers import router_for
 
 _TIMEOUT_MS = 180_000
@@ -100,7 +100,7 @@ def _dry_run(ahead: dict[str, Any], timeout_ms: int) -> dict[str, Any]:
 
 def _outcome(result: Result, ahead: dict[str, Any]) -> dict[str, Any]:
     task, failure = result.data or {"attempts": [], "model": "", "cost": 0.0}, result.failure
-    was_called = result.effect != "none"
+    is_counted = ahead["route"] and task["attempts"] and not is_refunded(result)
     last = task["attempts"][-1] if task["attempts"] else {}
     code = last.get("code")
     told = {
@@ -112,9 +112,9 @@ def _outcome(result: Result, ahead: dict[str, Any]) -> dict[str, Any]:
         told["retry_skipped"] = _NOT_RETRIED[failure.kind]
     return told | {
         "ok": result.ok,
-        "executed": was_called,
+        "executed": result.effect != "none",
         "retried": [attempt["model"] for attempt in task["attempts"][:-1]],
-        "quota": f"recorded({task['model']})" if ahead["route"] and was_called else f"not_routed({_unrouted(ahead)})",
+        "quota": f"recorded({task['model']})" if is_counted else f"not_routed({_unrouted(ahead)})",
         **({"http_status": code or 0} if "url" in ahead else {"exit_code": -1 if code is None else max(code, -1)}),
         "failure_kind": failure.kind if failure else "NONE" if result.ok else "UNKNOWN",
         "cost_estimate": task["cost"],

@@ -51,15 +51,23 @@ def _sound(task: Task) -> Task:
         raise ValueError(f"{error}.".replace("`$.", "`")) from None
 
 
-def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage) -> Task:
+def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage, executor: str = "") -> Task:
     """New work on a rejected task is its retry."""
     task = move(
         ledger,
         task_id,
         lambda task: (task.retry() if task.status is TaskStatus.Rejected else task).execute(deliverable),
     )
-    ledger.count_execution(task.assignee or MANUAL, usage)
+    ledger.count_execution(executor or task.assignee or MANUAL, usage)
     return task
+
+
+def require_open_to_clients(ledger: Ledger, roster: Roster, task_id: str) -> None:
+    """Or a client's work would pass for an agent's, in place of a failed check, and raise that agent's trust."""
+    task = find(ledger, task_id)
+    member = roster.own().get(task.assignee)
+    if member and not member.is_handed_over and task.status is TaskStatus.Rejected:
+        raise ValueError(f"The task {task_id!r} is {member.name}'s, which only a run can start. Run it again.")
 
 
 def verify(ledger: Ledger, task_id: str, verifier: str) -> Task:

@@ -8,6 +8,7 @@ from planrun._executors import models
 from planrun._executors.agent import Worked
 from planrun._executors.models import ModelSettings, RouterState
 from planrun._journal.ledger import Ledger
+from planrun._plan.results import Result
 
 _OUR_OWN_DOING = ("BAD_ARGUMENTS", "DISPATCH_FAILED", "NOT_EXECUTABLE")
 
@@ -28,11 +29,16 @@ def reserve(ledger: Ledger, settings: ModelSettings, router: str, tried: list[st
         return models.reserve(settings, state, time.time(), tried)
 
 
+def is_refunded(result: Result) -> bool:
+    kind = result.failure and result.failure.kind
+    return result.effect == "none" and (result.state != "failed" or kind in _OUR_OWN_DOING)
+
+
 def settle(ledger: Ledger, settings: ModelSettings, router: str, model: str, worked: Worked) -> None:
     """Give back a call that was never made, and rest a model that failed, even if it was the last to be tried."""
     result, kind = worked.result, worked.result.failure and worked.result.failure.kind
     with changing_router(ledger, router) as state:
-        if result.effect == "none" and (result.state != "failed" or kind in _OUR_OWN_DOING):
+        if is_refunded(result):
             models.refund(state, model)
         elif worked.another_model_may_help or kind == "RATE_LIMIT":
             models.cool_down(settings, state, time.time(), model, worked.retry_after)
