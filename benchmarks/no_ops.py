@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -91,14 +92,31 @@ async def on_langgraph(shape: Shape, steps: int, directory: Path) -> AsyncIterat
 
 
 @asynccontextmanager
-async def bare_commits(steps: int, directory: Path) -> AsyncIterator[Work]:
+async def bare_commits(pragma: str, steps: int, directory: Path) -> AsyncIterator[Work]:
     """The floor for a durable sequence: one small row and one commit a step, as safe as the journal's."""
     with closing(sqlite3.connect(directory / "bare.sqlite", isolation_level=None)) as database:
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (state TEXT)")
+        database.execute(pragma)
 
         async def work() -> int:
             for _ in range(steps):
                 database.execute("INSERT INTO steps VALUES ('succeeded')")
+            return database.total_changes
+
+        yield work
+
+
+@asynccontextmanager
+async def commits_on_a_thread(pragma: str, steps: int, directory: Path) -> AsyncIterator[Work]:
+    """The floor for a durable sequence whose event loop, and with it a cancel, never waits for the disk."""
+    database = sqlite3.connect(directory / "bare.sqlite", isolation_level=None, check_same_thread=False)
+    with closing(database), ThreadPoolExecutor(1) as thread:
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (state TEXT)")
+        database.execute(pragma)
+
+        async def work() -> int:
+            for _ in range(steps):
+                await asyncio.wrap_future(thread.submit(database.execute, "INSERT INTO steps VALUES ('succeeded')"))
             return database.total_changes
 
         yield work

@@ -5,15 +5,21 @@ from pathlib import Path
 
 from benchmarks.chart import draw
 from benchmarks.measuring import Case, measure, table
-from benchmarks.no_ops import SHAPES, bare_commits, on_asyncio, on_dbos, on_langgraph, on_planrun
+from benchmarks.no_ops import SHAPES, bare_commits, commits_on_a_thread, on_asyncio, on_dbos, on_langgraph, on_planrun
 
 CHART = Path(__file__).parents[1] / ".tools/step-cost.svg"
 _TARGETS = {"Sequence": 10, "Fan-out": 5, "Durable sequence": 3, "Durable fan-out": 8}
+_SHORT_LOG = "PRAGMA wal_autocheckpoint = 128"
+_FLOORS = {
+    "One bare commit": (partial(bare_commits, ""), 1.5),
+    "The same, with the journal's short log": (partial(bare_commits, _SHORT_LOG), ""),
+    "The same, awaited on a thread": (partial(commits_on_a_thread, _SHORT_LOG), ""),
+}
 _PEERS = ("planrun", "LangGraph", "DBOS", "Bare asyncio")
 
 
 async def report(steps: int, rounds: int) -> str:
-    cases = {"commit": Case(steps, bare_commits)}
+    cases = {name: Case(steps, prepare) for name, (prepare, _) in _FLOORS.items()}
     for name, shape in SHAPES.items():
         third = {"DBOS": on_dbos} if shape.durable else {"Bare asyncio": on_asyncio}
         for peer, prepare in {"planrun": on_planrun, "LangGraph": on_langgraph, **third}.items():
@@ -36,10 +42,13 @@ async def report(steps: int, rounds: int) -> str:
     beside_peers = table(
         f"A no-op step, in µs, over {steps:,} steps", ["Work", *_PEERS, "Times LangGraph", "Target"], rows
     )
-    durable, commit = by_shape["Durable sequence"]["planrun"], costs["commit"]
+    durable = by_shape["Durable sequence"]["planrun"]
     beside_a_commit = table(
-        "A durable step beside the disk, in µs",
-        ["Work", "planrun", "One SQLite commit", "Ratio", "Target"],
-        [("Durable sequence", durable, commit, f"{durable.median / commit.median:.2f}", 1.5)],
+        f"A durable step, of {durable.median:,.0f} µs, beside the disk",
+        ["Beside", "µs", "Ratio", "Target"],
+        [
+            (name, costs[name], f"{durable.median / costs[name].median:.2f}", target)
+            for name, (_, target) in _FLOORS.items()
+        ],
     )
     return f"{beside_peers}\n\n{beside_a_commit}"

@@ -184,6 +184,8 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
         path.chmod(0o600)  # It may be an empty file that was there already.
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # So that pruning gives space back.
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    # A log that is short is soon written over again, and that syncs faster than a file that grows.
+    connection.execute("PRAGMA wal_autocheckpoint = 128")
     for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
         stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"
         connection.executescript(f"BEGIN IMMEDIATE; {migration}; {stamp}; COMMIT")

@@ -26,7 +26,7 @@ class Reopened(NamedTuple):
 
 def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
     """It changes nothing in the journal. Raises JournalError."""
-    with Journal._sound(path) as journal, explained(path, "opened"):
+    with Journal(path) as journal, explained(path, "opened"):
         number, *_, started, _, label = journal._row(run_id)
         try:
             ownership = Ownership(run_lock(path, number, started), socket)

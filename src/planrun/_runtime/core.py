@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 from msgspec.structs import replace
 
 from planrun._control.listener import Listener
+from planrun._journal import database
 from planrun._journal.reopening import Reopened, left_by, reopen
 from planrun._journal.run_log import RunLog
 from planrun._journal.writer import Writer
@@ -124,6 +125,8 @@ class Core:
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
         """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""
         require_sound(None, budget)
+        if self.journal:
+            await asyncio.to_thread(database.require_sound, self.journal)
         async with self._reopening(run_id) as reopened:
             self.parts.origin.require_fit_for(run_id, reopened.origin)
             plan, resumption = await plan_resumption(run_id, reopened, rerun, skip, self.catalog, self.shared)
