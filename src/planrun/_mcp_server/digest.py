@@ -7,7 +7,8 @@ import msgspec
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call, ForEach, Json, Parallel
 from planrun._plan.results import Failure, Result
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 from planrun._plan.wording import shorten
 
 _STEPS_A_PAGE = 100

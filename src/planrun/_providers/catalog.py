@@ -8,7 +8,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.results import failed
 from planrun._plan.stop import Stop
 from planrun._plan.wording import closest, listing, shorten, suggest
-from planrun._providers.jobs import half_declared
+from planrun._providers.jobs.declared import half_declared
 from planrun._providers.mcp.provider import McpServer
 from planrun._providers.provider import Provider, Tool, Unavailable
 

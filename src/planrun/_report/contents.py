@@ -8,7 +8,7 @@ import msgspec
 from planrun._plan.nodes import Call, Json
 from planrun._plan.questions import ANSWERS
 from planrun._plan.results import Failure, Result, parse_container
-from planrun._plan.view import Row
+from planrun._plan.rows import Row
 from planrun._plan.wording import harmless, listing, shorten
 from planrun._report.outline import Line
 from planrun._report.timeline import Attempt

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from planrun._plan.nodes import Call, ForEach, Json
 from planrun._plan.results import UNFINISHED
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 from planrun._report.critical_path import Span, critical_path
 from planrun._report.timeline import Attempt, Timeline, Trail
 

@@ -17,7 +17,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.reading.text import decode
 from planrun._plan.settings import Limits, Seconds, Timing
 from planrun._plan.wording import listing, suggest
-from planrun._providers.jobs import JobTools
+from planrun._providers.jobs.declared import JobTools
 from planrun._steps.policy import Rule
 from planrun._tasks.routing import Strategy
 

@@ -24,7 +24,7 @@ from planrun._providers.builtins.provider import Builtins
 from planrun._providers.builtins.workspace import Workspace
 from planrun._providers.catalog import BUILTINS, FUNCTIONS, Catalog
 from planrun._providers.functions import Functions
-from planrun._providers.jobs import Jobs
+from planrun._providers.jobs.runner import Jobs
 from planrun._providers.mcp.provider import McpServer
 from planrun._providers.mcp.servers_file import Address, read_entry, read_servers
 from planrun._runtime.boards import Board

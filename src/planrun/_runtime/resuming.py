@@ -11,8 +11,9 @@ from planrun._plan.events import Event
 from planrun._plan.nodes import Call, Node, walk
 from planrun._plan.past import Past, Pasts
 from planrun._plan.results import Effect
+from planrun._plan.rows import Row
 from planrun._plan.spending import Meter
-from planrun._plan.view import Row, RunView
+from planrun._plan.view import RunView
 from planrun._providers.catalog import Catalog
 from planrun._providers.provider import Unavailable
 from planrun._steps.check import CheckedPlan, check_again

@@ -7,7 +7,7 @@ from planrun._plan.problems import dotted
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import kind_of, shorten
-from planrun._providers.jobs import half_declared
+from planrun._providers.jobs.declared import half_declared
 from planrun._providers.provider import Attempt, Tool, Unavailable
 from planrun._steps.context import Shared
 from planrun._steps.repeating import is_repeatable

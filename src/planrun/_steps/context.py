@@ -8,7 +8,7 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._providers.builtins.workspace import Workspace
-from planrun._providers.jobs import Jobs
+from planrun._providers.jobs.runner import Jobs
 from planrun._providers.provider import Provider, Tool
 from planrun._steps.locks import Locks
 from planrun._steps.policy import Policy

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from planrun._plan.errors import refusal
 from planrun._plan.events import Event, node_ended
 from planrun._plan.results import SKIPPED
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
 
 DONE = ("succeeded", "skipped")

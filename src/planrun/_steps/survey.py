@@ -10,7 +10,8 @@ from planrun._plan.errors import Doubt
 from planrun._plan.nodes import Call, Fallback, ForEach, Node, Race, walk
 from planrun._plan.past import Past
 from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 from planrun._steps.decisions import DONE
 from planrun._steps.repeating import is_own_failure
 

@@ -20,8 +20,9 @@ from planrun._plan.expressions.templates import markers
 from planrun._plan.nodes import CEL, Call, Json
 from planrun._plan.past import Past
 from planrun._plan.results import NOT_REACHED, Result, bad_expression, combined_effect, failed
+from planrun._plan.rows import Row
 from planrun._plan.stop import Interrupt, Stop
-from planrun._plan.view import Row, RunView
+from planrun._plan.view import RunView
 from planrun._providers.catalog import BUILTINS
 from planrun._runtime.host import Stage
 from planrun._steps.survey import effect_of

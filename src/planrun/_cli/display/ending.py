@@ -9,7 +9,8 @@ from planrun._cli.display.questions import how_to_answer, question_text
 from planrun._cli.display.text import arguments, as_json, duration, in_words, one_line, run_in_command, tally, title
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 from planrun._plan.wording import count, harmless, listing, shorten
 
 Line: TypeAlias = tuple[str, str]

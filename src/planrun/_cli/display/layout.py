@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from planrun._plan.nodes import Call
 from planrun._plan.results import State
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 
 _UPCOMING = 3
 _DEEPEST = 8

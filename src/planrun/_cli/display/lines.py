@@ -7,7 +7,8 @@ from planrun._cli.display.questions import how_to_answer, question_text
 from planrun._cli.display.text import arguments, as_json, duration, one_line, say, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 
 
 class JsonLines:

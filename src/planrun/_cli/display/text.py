@@ -13,7 +13,7 @@ import msgspec
 from planrun._cli.options import TEMPORAL
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
-from planrun._plan.view import Row
+from planrun._plan.rows import Row
 from planrun._plan.wording import harmless, shorten
 
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")

@@ -17,7 +17,8 @@ from planrun._cli.display.text import arguments, duration, in_words, one_line, r
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
-from planrun._plan.view import Row, RunView
+from planrun._plan.rows import Row
+from planrun._plan.view import RunView
 
 _MARKS = {
     "pending": ("·", "dim"),

@@ -14,7 +14,7 @@ from planrun._plan.results import Result, failed
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._process.runner import Command, NotStarted, Processes
-from planrun._providers.jobs import JobTools, with_jobs
+from planrun._providers.jobs.declared import JobTools, with_jobs
 from planrun._providers.mcp.delivery import Refused
 from planrun._providers.mcp.server_process import ServerProcess
 from planrun._providers.mcp.servers_file import Address

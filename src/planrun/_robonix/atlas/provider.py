@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, parse_container
 from planrun._plan.stop import Interrupt, Stop
-from planrun._providers.jobs import with_jobs
+from planrun._providers.jobs.declared import with_jobs
 from planrun._providers.provider import Attempt, Tool, Unavailable
 from planrun._robonix.atlas.activation import activate, is_skill
 from planrun._robonix.atlas.links import Links, Surroundings

@@ -1,21 +1,13 @@
-"""Jobs: a call that starts work, a status tool that is polled, and a cancel tool.
-
-One rule governs this file: a job that may be running is never left without a cancel that can reach it.
-"""
+"""One job, from its start to its end or its confirmed stop."""
 
 import asyncio
 import re
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from planrun._plan.nodes import Json
-from planrun._plan.results import Effect, Failure, Result, failed, parse_container, with_output
+from planrun._plan.results import Failure, Result, failed, parse_container, with_output
 from planrun._plan.settings import Timing
-from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
 from planrun._providers.provider import Attempt, Progress, Provider, Tool, nobody
 
@@ -30,107 +22,6 @@ _NO_SUCH_JOB = re.compile(
     r"(?i)\b(unknown|no such|no active) (run|job|task|goal|id)|\b(run|job|task|run_id)\b.{0,80}not (found|known)"
 )
 _ENDED = ("SUCCEEDED", "FAILED", "TIMEOUT", "CANCELED", "CANCELLED")
-
-
-class JobTools(Struct, frozen=True, forbid_unknown_fields=True):
-    status: str
-    cancel: str
-
-
-def with_jobs(tools: Mapping[str, Tool], configured: Mapping[str, JobTools]) -> dict[str, Tool]:
-    """Mark each tool that has a status or a cancel tool. One that lacks the other is found by `half_declared`."""
-    marked = dict(tools)
-    for name, tool in tools.items():
-        if named := configured.get(tool.cap):
-            marked[name] = replace(tool, job=(named.status, named.cancel))
-        elif name.rpartition("/")[2] not in ("status", "cancel"):
-            job = (f"{name}/status", f"{name}/cancel")
-            if not tools.keys().isdisjoint(job):
-                marked[name] = replace(tool, job=job)
-    return marked
-
-
-def half_declared(tool: Tool, tools: Mapping[str, Tool]) -> Failure | None:
-    for name in () if tool._controls else tool.job or ():
-        if name not in tools:
-            message = f"{tool.cap} is half a job: its provider has no tool {name!r}."
-            hint = "A job needs both a status and a cancel tool. Add it, or name it under [jobs] in planrun.toml."
-            return Failure("NOT_EXECUTABLE", message, hint)
-    return None
-
-
-class Jobs:
-    """Runs jobs. Those without a `run_id` cannot be told apart, so each capability runs one of them at a time."""
-
-    def __init__(self, timing: Timing) -> None:
-        self._timing = timing
-        self._turns: dict[str, asyncio.Lock] = {}
-        self._gives_ids: dict[str, bool] = {}
-        self._under_way: Counter[str] = Counter()
-
-    async def _existing(self, provider: Provider, tool: Tool, attempt: Attempt) -> "_Job":
-        assert tool.job is not None
-        tools = await provider.tools()
-        job = _Job(provider, *(tool._controls or (tools[tool.job[0]], tools[tool.job[1]])), attempt, self._timing)
-        job.run_id = attempt.job or None
-        return job
-
-    async def loss_of(self, provider: Provider, tool: Tool, run_id: str) -> Effect | None:
-        """None if a job that was started earlier can be picked up, or else what became of it. Raises Unavailable."""
-        stop = Stop()
-        job = await self._existing(provider, tool, Attempt(stop, 0, lambda _: None, job=run_id))
-        status = await job.poll(stop)
-        if status.state is None or status.is_disowned:
-            return "unknown"
-        return "stopped" if status.state in ("CANCELED", "CANCELLED") else None
-
-    async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
-        job = await self._existing(provider, tool, attempt)
-        # With no run_id, a cancel would reach a job that was started meanwhile.
-        turn = asyncio.Lock() if job.run_id else self._turns.setdefault(tool.cap, asyncio.Lock())
-        try:
-            async with turn:
-                attempt.stop.listen(job.note_stop)
-                return await job.follow()
-        finally:
-            attempt.stop.forget(job.note_stop)
-
-    async def run(self, provider: Provider, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
-        tools = None
-        with Interrupt(attempt.stop):
-            tools = await provider.tools()
-        if tools is None:
-            return attempt.stop.result("none")
-        if failure := half_declared(tool, tools):
-            return Result("failed", "none", failure)
-        assert tool.job is not None
-        status, cancel = tool._controls or (tools[name] for name in tool.job)
-        self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
-        turn = None if self._gives_ids[tool.cap] else self._turns.setdefault(tool.cap, asyncio.Lock())
-        if turn and not await attempt.stop.acquire(turn):
-            return attempt.stop.result("none")
-        if turn and self._gives_ids[tool.cap]:
-            turn.release()
-            turn = None
-        job = _Job(provider, status, cancel, attempt, self._timing)
-        attempt.stop.listen(job.note_stop)
-        self._under_way[tool.cap] += 1
-        try:
-            if ended := await job.start(tool, args):
-                # With no run_id, a cancel means the latest job, and that could be another step's.
-                if ended.effect == "unknown" and self._under_way[tool.cap] == 1:
-                    await job.last_cancel()
-                return ended
-            self._gives_ids[tool.cap] = job.run_id is not None
-            if turn and job.run_id is not None:
-                turn.release()
-                turn = None
-            return await job.follow()
-        finally:
-            self._under_way[tool.cap] -= 1
-            attempt.stop.forget(job.note_stop)
-            if turn:
-                turn.release()
 
 
 class _Status(NamedTuple):
@@ -151,7 +42,7 @@ class _Status(NamedTuple):
         return self.state != "SUCCEEDED" and (answer.get("known") is False or bool(says_so))
 
 
-class _Job:
+class Job:
     def __init__(self, provider: Provider, status: Tool, cancel: Tool, attempt: Attempt, timing: Timing) -> None:
         self._provider = provider
         self._status_tool = status
