@@ -4,7 +4,18 @@ from importlib.metadata import version
 
 import click
 
-from benchmarks import commands, context, control, critical_path, mcp_calls, routing, scaling, serving, step_cost
+from benchmarks import (
+    commands,
+    context,
+    control,
+    critical_path,
+    mcp_calls,
+    routing,
+    scaling,
+    serving,
+    step_cost,
+    temporal,
+)
 
 GROUPS = {
     "step-cost": step_cost.report,
@@ -14,6 +25,7 @@ GROUPS = {
     "scaling": scaling.report,
     "serving": serving.report,
     "control": control.report,
+    "temporal": temporal.report,
     "context": context.report,
     "routing": routing.report,
 }

@@ -1,10 +1,28 @@
 import asyncio
+import os
 import threading
+from collections import Counter
 
 import pytest
 
 from planrun import Runtime
 from tests.support.plans import finish
+from tests.temporal.cluster import own_namespace, worker
+
+
+def pytest_collection_modifyitems(items):
+    """A case costs a hundred times as much on Temporal. Without EVERY_CASE, a table gives it only each fourth row."""
+    rows = Counter()
+
+    def is_wanted(item):
+        if not (hasattr(item, "callspec") and item.callspec.params.get("runtime") == "temporal"):
+            return True
+        if item.get_closest_marker("one_machine"):
+            return False
+        rows[item.function] += 1
+        return rows[item.function] % 4 == 1 or "EVERY_CASE" in os.environ
+
+    items[:] = filter(is_wanted, items)
 
 
 class Tools:
@@ -55,11 +73,17 @@ def tools():
     tools.thread_gate.set()
 
 
-@pytest.fixture(params=["journal", "no journal"])
-async def runtime(request, tools):
-    options = {} if request.param == "journal" else {"journal": None}
-    timing = {"grace": 0.02, "retry_delay": 0.001}
-    async with Runtime(functions=tools.functions, config={"timing": timing}, **options) as runtime:
+@pytest.fixture(params=["journal", "no journal", "temporal"])
+async def runtime(request, tools, monkeypatch):
+    options = {"functions": tools.functions, "config": {"timing": {"grace": 0.02, "retry_delay": 0.001}}}
+    if request.param != "journal":
+        options["journal"] = None
+    if request.param != "temporal":
+        async with Runtime(**options) as runtime:
+            yield runtime
+        return
+    address = await own_namespace(monkeypatch)
+    async with worker(address, **options), Runtime(temporal=address) as runtime:
         yield runtime
 
 

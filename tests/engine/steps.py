@@ -1,6 +1,11 @@
 """Steps that call the functions of the `tools` fixture."""
 
+import pytest
+
 from tests.support.plans import do
+
+one_machine = pytest.mark.one_machine
+AT_ONCE = one_machine("On Temporal a request takes a moment to arrive, and meanwhile the run goes on.")
 
 
 def echo(value=None, **keys):

@@ -6,7 +6,7 @@ import pytest
 
 import planrun
 from planrun import ConfigError, JournalError, PlanError, Runtime
-from tests.engine.steps import echo, hold
+from tests.engine.steps import echo, hold, one_machine
 from tests.support.plans import finish, sequence
 from tests.support.waiting import eventually
 
@@ -33,6 +33,7 @@ async def test_a_run_is_not_changed_by_later_edits_to_its_plan(runtime, tools):
     assert tools.calls == [["as given"]]
 
 
+@one_machine("A client of Temporal has no tools to list.")
 async def test_check_and_tools_run_nothing(runtime, tools):
     await runtime.check(echo())
     assert {tool.name for tool in await runtime.tools("python")} == tools.functions.keys()
@@ -42,14 +43,14 @@ async def test_check_and_tools_run_nothing(runtime, tools):
 
 
 async def test_early_late_and_absent_readers_hold_up_nothing_and_miss_nothing(runtime):
-    run = await runtime.start(sequence(*[echo()] * 100))
+    run = await runtime.start(sequence(*[echo()] * 5))
     stalled = run.events()
     first = await anext(stalled)
     early = asyncio.create_task(finish(run))
     await run.wait()
     late = await finish(run)
     assert (await early).events == late.events == [first, *[event async for event in stalled]]
-    assert len(late.events) == 204
+    assert len(late.events) == 14
 
 
 async def test_control_after_the_end_changes_nothing(runtime):

@@ -4,6 +4,8 @@ from tests.engine.steps import echo, fail, hold, how
 from tests.support.plans import finish, parallel, reached, sequence
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.one_machine("Temporal refuses locks.")
+
 
 async def test_a_lock_is_held_across_runs_and_through_finally(runtime, tools):
     first = await runtime.start(sequence(hold("first"), lock="arm", finally_=[echo("tidy")]))

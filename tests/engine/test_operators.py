@@ -3,7 +3,7 @@ import json
 import pytest
 
 from planrun import Runtime
-from tests.engine.steps import block, echo, ends, fail, hold, how
+from tests.engine.steps import block, echo, ends, fail, hold, how, one_machine
 from tests.support.plans import cel, fallback, finish, for_each, parallel, race, sequence
 from tests.support.waiting import eventually
 
@@ -27,7 +27,10 @@ SKIP = echo("skipped", when=False)
         (fallback(fail("a"), SKIP, echo("b"), echo("c")), OK, "b", ["a", "b"]),
         (fallback(fail("a"), SKIP), FAILED, "", ["a"]),
         (fallback(SKIP), NOTHING, "", []),
-        (race(fail("a", idempotent=True), echo("b", idempotent=True)), OK, "b", ["a", "b"]),
+        pytest.param(
+            *(race(fail("a", idempotent=True), echo("b", idempotent=True)), OK, "b", ["a", "b"]),
+            marks=one_machine("On Temporal, steps that start side by side are sent in any order."),
+        ),
         (race(fail("a", idempotent=True), SKIP | {"idempotent": True}), FAILED, "", ["a"]),
         (for_each(echo("a"), in_=[]), NOTHING, "", []),
         (for_each(echo(cel("n")), echo("x"), in_="[1, 2]", as_="n"), OK, "", [1, "x", 2, "x"]),

@@ -2,7 +2,7 @@ import pytest
 
 from planrun._plan.results import failed
 from planrun._providers.functions import Functions
-from tests.engine.steps import block, echo, fail, hold, how
+from tests.engine.steps import block, echo, fail, hold, how, one_machine
 from tests.support.plans import do, finish, reached, sequence
 
 
@@ -79,6 +79,7 @@ async def test_the_timeout_of_until_covers_all_calls_and_keeps_the_last_output(p
     assert (ran.result.state, ran.result.data) == ("timeout", {"calls": len(tools.calls)})
 
 
+@one_machine("On Temporal the time may be up before the step has reached a worker.")
 async def test_an_operator_that_times_out_stops_its_children_and_still_cleans_up(play, tools):
     ran = await play(sequence(hold(op_id="a", retry=3, idempotent=True), echo("b"), timeout=0.02, finally_=[echo("z")]))
     assert (ran.state, ran.result.state, ran.states("a")) == ("failed", "timeout", ["running", "timeout"])

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from planrun import Runtime
-from tests.engine.steps import echo, ends, fail, hold, how
+from tests.engine.steps import AT_ONCE, echo, ends, fail, hold, how, one_machine
 from tests.engine.virtual_time import run_in_virtual_time
 from tests.support.plans import do, finish, for_each, parallel, reached, sequence
 from tests.support.waiting import eventually
@@ -19,11 +19,11 @@ def abc(b=None):
         (None, None, "a succeeded, b succeeded, c succeeded, S succeeded", "succeeded"),
         (fail(), None, "a succeeded, b failed, S failed", "failed"),
         (hold(timeout=0.01), None, "a succeeded, b timeout, S failed", "failed"),
-        (None, ("b", "on_enter"), "a succeeded, b canceled, S canceled", "canceled"),
-        (None, ("b", "on_complete"), "a succeeded, b succeeded, S canceled", "canceled"),
-        (None, ("c",), "a succeeded, b succeeded, c succeeded, S canceled", "canceled"),
-        (None, ("S",), "a succeeded, b succeeded, c succeeded, S succeeded", "canceled"),
-        (None, ("S", "on_enter"), "S canceled", "canceled"),
+        pytest.param(None, ("b", "on_enter"), "a succeeded, b canceled, S canceled", "canceled", marks=AT_ONCE),
+        pytest.param(None, ("b", "on_complete"), "a succeeded, b succeeded, S canceled", "canceled", marks=AT_ONCE),
+        pytest.param(None, ("c",), "a succeeded, b succeeded, c succeeded, S canceled", "canceled", marks=AT_ONCE),
+        pytest.param(None, ("S",), "a succeeded, b succeeded, c succeeded, S succeeded", "canceled", marks=AT_ONCE),
+        pytest.param(None, ("S", "on_enter"), "S canceled", "canceled", marks=AT_ONCE),
     ],
 )
 async def test_a_sequence_reports_each_node_that_it_reached(runtime, b, point, expected, state):
@@ -44,12 +44,14 @@ async def test_a_cancel_stops_the_running_step_and_reaches_no_other(runtime, too
 
 
 @pytest.mark.parametrize(("op_id", "calls"), [("a", 1), ("a[2]", 3)])
+@AT_ONCE
 async def test_a_stop_point_in_a_loop_is_its_first_instance_or_the_one_named(runtime, tools, op_id, calls):
     run = await runtime.start(for_each(echo(op_id="a"), in_=[0] * 5))
     run.stop_at(op_id)
     assert ((await run.wait()).state, len(tools.calls)) == ("canceled", calls)
 
 
+@AT_ONCE
 async def test_a_stop_point_inside_finally_cancels_and_is_no_failure(runtime):
     run = await runtime.start(sequence(op_id="S", finally_=[sequence(echo(op_id="y"), op_id="F"), echo(op_id="z")]))
     run.stop_at("y", "on_enter")
@@ -63,6 +65,7 @@ async def test_a_stop_point_that_cannot_be_met_is_refused(runtime, point, messag
         run.stop_at(*point)
 
 
+@AT_ONCE
 async def test_a_cancel_before_the_first_step_sends_nothing(runtime, tools):
     run = await runtime.start(abc())
     run.cancel()
@@ -100,6 +103,7 @@ async def test_only_a_hurry_stops_finally(runtime, tools):
     assert (ran.state, ran["y"].state, tools.calls) == ("canceled", "canceled", ["work", "tidy"])
 
 
+@one_machine("It is beyond the caps on Temporal.")
 async def test_steps_that_never_wait_do_not_keep_a_cancel_out(runtime, tools):
     run = await runtime.start(for_each(echo(op_id="a"), in_=[0] * 5000))
     await reached(run, "a[0]")
@@ -133,6 +137,7 @@ def test_a_long_sequence_cancelled_at_any_moment_starts_no_further_step(steps, t
 
 
 @pytest.mark.parametrize("seq", range(1, 9))
+@AT_ONCE
 async def test_a_step_whose_start_is_being_recorded_is_not_sent_after_a_cancel(runtime, tools, seq):
     run = await runtime.start(sequence(*[echo()] * 1000))
     async for event in run.events():
@@ -144,6 +149,7 @@ async def test_a_step_whose_start_is_being_recorded_is_not_sent_after_a_cancel(r
 
 
 @pytest.mark.parametrize("cancel", [False, True])
+@one_machine("It is beyond the caps on Temporal.")
 async def test_a_wide_fan_out_starts_every_branch_unless_a_cancel_comes_first(runtime, tools, cancel):
     run = await runtime.start(parallel(*[hold()] * 3000))
     await reached(run, "n1")

@@ -16,6 +16,7 @@ _INSTALLED_BY_MAKE = [
     ROOT / ".tools/node-servers/node_modules/.bin",
     ROOT / ".tools/python-aider/bin",
     ROOT / ".tools/node-agents/node_modules/.bin",
+    ROOT / ".tools/temporal/bin",
 ]
 
 

@@ -1,5 +1,7 @@
 """`planrun worker`."""
 
+import logging
+
 from planrun._cli.lasting import start_log, until_signalled
 from planrun._cli.options import Setup
 from planrun._plan.stop import Stop
@@ -13,5 +15,7 @@ def run_worker(setup: Setup, address: str, name: str | None, max_steps: int) -> 
         async with core:
             await work(core, address, name, max_steps, stop)
 
-    start_log("INFO")
+    # A server that is away, or a workflow that cannot go on, shows only in Temporal's log.
+    for handler in start_log("INFO").handlers:
+        logging.getLogger("temporalio").addHandler(handler)
     until_signalled(core, serve)

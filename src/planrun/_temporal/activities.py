@@ -24,7 +24,29 @@ from planrun._temporal.line import Extension, Line
 from planrun._temporal.messages import Cursor, Done, Findings, Inquiry, Offer, Order, Page, Reply, Review
 
 BEAT_SECONDS = 2
+# After so long a silence, the workflow may have given up: the last beat may have been held back for a moment.
+_STALL_SECONDS = 10
 _MOST_PROBLEMS = 500
+
+
+@contextmanager
+def _beating(extension: Extension) -> Iterator[None]:
+    """A timer and not a task: when a frozen process wakes, timers fire before any step can go on."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def beat(before: float) -> None:
+        nonlocal timer
+        if loop.time() - before > _STALL_SECONDS:
+            extension.stall()
+        timer = loop.call_later(BEAT_SECONDS, beat, loop.time())
+        activity.heartbeat()
+
+    timer = loop.call_later(BEAT_SECONDS, beat, loop.time())
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 class Activities:
@@ -49,7 +71,7 @@ class Activities:
         if self._is_closing:
             return Done([], was_evicted=True)
         controls = Controls(lambda event: recorder.emit(event))
-        with self._extension(order.lease, controls) as extension:
+        with self._extension(order, controls) as extension, _beating(extension):
             recorder = Recorder(order.run_id, extension)
             recorder.open()
             if order.is_stopped:
@@ -57,30 +79,27 @@ class Activities:
             evaluator = Evaluator(frozenset({"result", *order.names}))
             context = Context(self._core.shared, recorder, evaluator, controls, order.run_id, Purse(*order.purse))
             step = Step(context, order.call, order.op_id, Scope(None, order.names), order.past)
-            running, is_dropped = asyncio.create_task(step.run(controls.stop)), False
+            running = asyncio.create_task(step.run(controls.stop))
             while not running.done():
                 try:
-                    if not (await asyncio.wait([running], timeout=BEAT_SECONDS))[0]:
-                        activity.heartbeat()
+                    await asyncio.wait([running])
                 except asyncio.CancelledError:
-                    # The workflow has given up on this activity. Its work must not go on unwatched.
-                    is_dropped = True
-                    controls.stop.request()
+                    extension.drop()
             while recorder.is_behind:
                 extension.let_go()
                 await asyncio.sleep(0)
-            is_cut_short = running.result().state == "canceled" and (self._is_closing or is_dropped)
+            is_cut_short = running.result().state == "canceled" and (self._is_closing or extension.is_dropped)
             return Done(extension.unconfirmed, is_cut_short)
 
     @contextmanager
-    def _extension(self, lease: int, controls: Controls) -> Iterator[Extension]:
-        info = activity.info()
+    def _extension(self, order: Order, controls: Controls) -> Iterator[Extension]:
+        info, lease = activity.info(), order.lease
         key = info.workflow_run_id or ""
         if key not in self._lines:
             line = Line(self._client.get_workflow_handle(info.workflow_id or "", run_id=key))
             self._lines[key] = line, asyncio.create_task(line.keep())
         line, keeping = self._lines[key]
-        line.extensions[lease] = Extension(line, controls)
+        line.extensions[lease] = Extension(line, controls, is_sent_once=order.call.until is None)
         self._steps.add(controls)
         try:
             yield line.extensions[lease]

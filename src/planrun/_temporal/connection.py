@@ -1,7 +1,9 @@
 """Connects to Temporal. The namespace, TLS and the API key come from its own variables and config file."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -9,11 +11,14 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowQueryFailedError
 from temporalio.converter import CompositePayloadConverter, DataConverter, EncodingPayloadConverter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
 
 from planrun._plan.errors import ConfigError, JournalError
 
 _PASSING = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
+
+logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 
 class _Json(EncodingPayloadConverter):
@@ -36,11 +41,20 @@ class _Payloads(CompositePayloadConverter):
 CONVERTER = DataConverter(payload_converter_class=_Payloads)
 
 
+@cache
+def _runtime() -> Runtime:
+    """Left to itself, Temporal's core writes to the terminal, in colour, over a run's display or its JSON."""
+    forwarding = LogForwardingConfig(
+        logging.getLogger("temporalio.core"), prepend_target_on_message=False, append_log_fields_to_message=False
+    )
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(TelemetryFilter("WARN", "ERROR"), forwarding)))
+
+
 async def connect(address: str, identity: str | None = None) -> Client:
     try:
         settings = ClientConfig.load_client_connect_config()
         settings["target_host"] = address
-        return await Client.connect(**settings, data_converter=CONVERTER, identity=identity)
+        return await Client.connect(**settings, data_converter=CONVERTER, identity=identity, runtime=_runtime())
     except (RuntimeError, ValueError, OSError) as error:
         cause = "the connection was refused" if "ConnectionRefused" in str(error) else str(error)[:500]
         raise ConfigError(f"Temporal cannot be reached at {address}: {cause}.") from None

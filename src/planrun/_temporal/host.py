@@ -36,6 +36,8 @@ _FOR_EVER = timedelta(days=3650)
 _EVALUATING = timedelta(seconds=60)
 # A step that kills its worker must not be handed to every other.
 _MOST_TAKEOVERS = 3
+# A machine that has hung still takes a few steps, with the polls that it had open, and sends none of them.
+_MOST_LEASES = 20
 _NO_ROOM = failed("DISPATCH_FAILED", "The run's history on Temporal is full.", "Split the plan up.", "none")
 
 
@@ -52,6 +54,8 @@ class WorkflowHost:
         self._burst = 0
         self._numbers = count(1)
         self._leases: dict[int, Lease] = {}
+        self._handed_on: dict[int, Stop] = {}
+        """The leases that were given up on, of steps whose jobs are still being followed."""
         self._signals = 0
 
     def emit(self, event: Event) -> None:
@@ -87,27 +91,33 @@ class WorkflowHost:
         leases = self._leases
         room = (limits.LAST_HISTORY_BYTES - workflow.info().get_current_history_size()) // max(len(leases), 1)
         return Standings(
-            {
-                number: leases[number].standing() if number in leases else Standing(is_stopped=True)
-                for number in numbers
-            },
+            {number: self._standing(number) for number in numbers},
             self._stage.controls.stop.hurry.cause is not None,
             min(room, limits.STEP_BYTES),
             self._signals < limits.PROGRESS_SIGNALS,
         )
 
+    def _standing(self, number: int) -> Standing:
+        if lease := self._leases.get(number):
+            return lease.standing()
+        stop = self._handed_on.get(number)
+        return Standing(is_handed_on=True) if stop and not stop.cause else Standing(is_stopped=True)
+
     async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
         past, held = past or Past(), list[asyncio.Lock | asyncio.Semaphore]()
+        given_up: list[int] = []
         try:
             if await _enter(self._window, stop, held):
                 past = past._replace(args=await self._arguments(call, scope, past))
                 # Workers cannot take turns among themselves.
                 if call.title not in self._read_only and isinstance(path := past.args.get("path"), str):
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
-            return await self._see_through(call, op_id, _names(call.until, scope), stop, past)
+            return await self._see_through(call, op_id, _names(call.until, scope), stop, past, given_up)
         except Mistake as mistake:
             return self._ended(call, op_id, bad_expression(mistake, past.effect))
         finally:
+            for number in given_up:
+                del self._handed_on[number]
             for turn in held:
                 turn.release()
 
@@ -123,37 +133,47 @@ class WorkflowHost:
             return args
         raise Mistake("args is not a JSON object.", "Correct it.")
 
-    async def _see_through(self, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past) -> Result:
+    async def _see_through(
+        self, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past, given_up: list[int]
+    ) -> Result:
         """Hand the step to a worker, and to another if that one is lost and it is safe to."""
-        for takeovers in count():
+        sendings = 0
+        for leases in count(1):
             if past.job is None and (refusal := stop.cause or (_NO_ROOM if self._is_full() else None)):
                 return self._ended(call, op_id, replace(refusal, effect=past.effect))
-            was_stopped = stop.cause is not None
-            done = await self._lend(call, op_id, names, stop, past)
+            was_stopped, number = stop.cause is not None, next(self._numbers)
+            done, was_let_go = await self._lend(number, call, op_id, names, stop, past)
             row = self._view().row(call, op_id)
-            if done and not done.was_evicted:
+            if (done and not done.was_evicted) or (was_let_go and row.result and row.result.ok):
                 assert row.result is not None
                 return row.result
             effect = combined_effect((effect_of(row), past.effect)) if row.is_entered else past.effect
             past = past._replace(effect="unknown" if effect == "unknown" else "none", job=row.job or None)
             if stop.cause and (was_stopped or stop.hurry.cause or not past.job):
                 return self._ended(call, op_id, stop.result(effect), row)
-            if takeovers >= _MOST_TAKEOVERS or not (effect == "none" or row.is_repeatable or past.job):
+            sendings += was_let_go
+            is_safe = not was_let_go or effect == "none" or row.is_repeatable or past.job
+            if not is_safe or sendings > _MOST_TAKEOVERS or leases >= _MOST_LEASES:
                 hint = "Find out what it did. Then resume the run, with --rerun or --skip."
                 lost = failed("CONNECTION_LOST", "The worker that ran it was lost or stopped.", hint, effect)
                 return self._ended(call, op_id, lost, row)
+            if past.job:
+                given_up.append(number)
+                self._handed_on[number] = stop
         raise AssertionError
 
-    async def _lend(self, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past) -> Done | None:
-        """One activity, tried once. None if it never reported its end."""
-        stage, number = self._stage, next(self._numbers)
+    async def _lend(
+        self, number: int, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past
+    ) -> tuple[Done | None, bool]:
+        """One activity, tried once: its end, if it ever reported one, and whether it was let go ahead."""
+        stage = self._stage
         # Literal arguments are sent once.
         sent = past if call.computed else past._replace(args=None)
         order = Order(
             stage.run_id, number, call, op_id, sent, names, (stage.purse.budget, stage.purse.spent), bool(stop.cause)
         )
         if (size := limits.size_of(order)) > limits.PLAN_BYTES:
-            raise Mistake(f"What until reads is over {limits.STEP_BYTES:,} bytes, the limit on Temporal.", "Read less.")
+            raise Mistake(f"What until reads is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less.")
         await self._pace(size)
         emit = _Relay(self.emit, stage, call, stop)
         lease = self._leases[number] = Lease(call, stage.controls, emit, stop)
@@ -174,7 +194,7 @@ class WorkflowHost:
         del self._leases[number]
         for event in await lease.close(done.events if done else ()):
             emit(event)
-        return done
+        return done, lease.was_let_go
 
     def _ended(self, call: Call, op_id: str, result: Result, row: Row | None = None) -> Result:
         self.emit(node_ended(call, op_id, result, row.attempt if row else 1))

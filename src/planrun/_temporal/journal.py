@@ -16,7 +16,11 @@ from planrun._temporal.records import Records
 class TemporalJournal:
     def __init__(self, address: str) -> None:
         self._runner = asyncio.Runner()
-        self._records = Records(self._runner.run(connect(address)))
+        try:
+            self._records = Records(self._runner.run(connect(address)))
+        except BaseException:
+            self._runner.close()
+            raise
 
     def __enter__(self) -> Self:
         return self

@@ -26,6 +26,8 @@ class Lease:
         self._working: asyncio.Task[None] | None = None
         self._asking: asyncio.Task[None] | None = None
         self._standing = Standing()
+        self.was_let_go = False
+        """Whether its step may have been sent."""
 
     @property
     def has_spoken(self) -> bool:
@@ -55,6 +57,7 @@ class Lease:
             if event.waits_for:
                 self._asking = asyncio.create_task(self._ask(event, seq))
             elif not (is_start and self._stop.cause):
+                self.was_let_go = self.was_let_go or event.repeatable is not None
                 self._emit(event)
             self._standing.recorded = seq
 

@@ -5,6 +5,7 @@ pending activities.
 """
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 import msgspec
 
@@ -26,6 +27,8 @@ HISTORY_EVENTS = 46_000
 HISTORY_BYTES = 32 * _KIB * _KIB
 """From here no step starts, and the rest is for the results of those that have."""
 LAST_HISTORY_BYTES = 44 * _KIB * _KIB
+RECALLED_BYTES = 16 * _KIB * _KIB
+"""A resume copies the events so far into its own history, in base64."""
 SIGNALS = 9000
 PROGRESS_SIGNALS = 1000
 ENGINE = Limits(items=STEPS)
@@ -35,6 +38,12 @@ _ONE_MACHINE = ("cancel_plan", "get_all_plans", "get_plan_status", "stop_plan_at
 
 def size_of(value: Json) -> int:
     return len(msgspec.json.encode(value))
+
+
+def replay_time(root: Node) -> timedelta:
+    """How long a worker has for one turn of a workflow. One that takes a run over must replay it all in that time."""
+    is_open_ended = any(isinstance(node, ForEach) and not isinstance(node.items, list) for node in walk(root))
+    return timedelta(seconds=10 + 0.03 * (STEPS if is_open_ended else _steps_in(root)))
 
 
 def note_misfits(root: Node, inputs: Json, problems: Problems) -> None:
@@ -59,8 +68,8 @@ def _misfits(node: Node) -> Iterator[tuple[str, str, str]]:
 
 
 def _steps_in(node: Node) -> int:
-    """A list that is computed counts as one item."""
+    """A list that is computed counts as one item, and an empty operator as a step."""
     if isinstance(node, Call):
         return 1
     turns = len(node.items) if isinstance(node, ForEach) and isinstance(node.items, list) else 1
-    return turns * sum(map(_steps_in, node.children)) + sum(map(_steps_in, node.cleanup))
+    return turns * max(sum(map(_steps_in, node.children)), 1) + sum(map(_steps_in, node.cleanup))

@@ -31,8 +31,11 @@ _RPC = timedelta(seconds=10)
 class Extension:
     """One step's end of the line. It is the log of the step's recorder."""
 
-    def __init__(self, line: "Line", controls: Controls) -> None:
+    def __init__(self, line: "Line", controls: Controls, *, is_sent_once: bool) -> None:
         self._line = line
+        self._is_sent_once = is_sent_once
+        self._has_job = False
+        self.is_dropped = False
         self._controls = controls
         self.unconfirmed: list[Event] = []
         self.sent = 0
@@ -43,6 +46,8 @@ class Extension:
         for event in events:
             if event.event == "control":
                 continue  # The workflow has recorded the answer itself.
+            if event.job or event.result:
+                self._has_job = self._is_sent_once and bool(event.job)
             if self.unconfirmed and _is_mere_progress(last := self.unconfirmed[-1]) and last.seq > self.sent:
                 self.unconfirmed.pop()
             self.unconfirmed.append(self._fitted(event))
@@ -61,15 +66,30 @@ class Extension:
         most = self._line.most_bytes
         if event.message and not event.waits_for:
             event.message = shorten(event.message, 1000)
+        if event.waits_for and size_of([event.message, event.schema]) > STEP_BYTES:
+            event.message, event.schema = shorten(event.message or "", STEP_BYTES // 8), None
         if event.result and size_of(event) > most:
             message = f"Its result is over {most:,} bytes, which is all that Temporal's history has room for."
             event.state, event.failure = "failed", Failure("UNKNOWN", message, "Ask for less, or write it to a file.")
             event.result = Result("failed", event.result.effect, event.failure)
         return event
 
-    def take(self, standing: Standing, is_hurried: bool) -> None:
+    def stall(self) -> None:
+        """This process has stood still for so long that another may have the step. Following a job does no harm."""
+        if not self._has_job:
+            self.drop()
+
+    def drop(self) -> None:
+        """Its work must not go on unwatched. But a job may have been handed on, which only the workflow can say."""
+        self.is_dropped = True
+        if not self._has_job:
+            self._controls.stop.request()
+
+    def take(self, standing: Standing, is_hurried: bool, was_dropped: bool = False) -> None:
+        """`was_dropped` is from before the workflow was asked. One that was terminated still answers as it last did."""
         stop: Stop = self._controls.stop
-        if standing.is_stopped:
+        is_given_up = was_dropped or standing.is_handed_on
+        if standing.is_stopped or (is_given_up and not (standing.is_handed_on and self._has_job)):
             stop.request()
             if is_hurried:
                 stop.hurry.request()
@@ -104,7 +124,8 @@ class Line:
         """Until it is cancelled. While Temporal cannot be reached, steps go on, and no new one is sent."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.wake.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self.wake.wait()
             self.wake.clear()
             try:
                 await self._exchange()
@@ -124,6 +145,7 @@ class Line:
                     extension.is_urgent = any(event.seq > extension.sent for event in extension.unconfirmed)
         if not self.extensions:
             return
+        dropped = {lease for lease, extension in self.extensions.items() if extension.is_dropped}
         told: Standings = await self._workflow.query(
             "standings", list(self.extensions), result_type=Standings, rpc_timeout=_RPC
         )
@@ -132,7 +154,7 @@ class Line:
             self._progress_due = float("inf")
         for lease, standing in told.leases.items():
             if extension := self.extensions.get(lease):
-                extension.take(standing, told.is_hurried)
+                extension.take(standing, told.is_hurried, lease in dropped)
 
     def _news(self) -> dict[int, list[Event]]:
         news, size = dict[int, list[Event]](), 0

@@ -82,6 +82,8 @@ class Resuming(Struct):
     rerun: list[str]
     skip: list[str]
     losses: list[Effect | None]
+    leg: int = 0
+    """The leg that has the record, if it is not the one before."""
 
 
 class Brief(Struct):
@@ -129,6 +131,8 @@ class Standing(Struct, omit_defaults=True):
     is_stopped: bool = False
     answer: tuple[int, Answer] | None = None
     """With the `seq` of its question."""
+    is_handed_on: bool = False
+    """The workflow has given up on this activity, and another follows its job."""
 
 
 class Standings(Struct):

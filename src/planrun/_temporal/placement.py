@@ -31,6 +31,8 @@ from planrun._temporal.messages import Findings, Inquiry, Offer, Reply, Review
 PATIENCE_SECONDS = 15
 # Temporal still lists a worker that died a few minutes ago. Once the plan can be placed, those are not waited for.
 _STRAGGLER_SECONDS = 1
+# But one that is merely slow may be the better home, and then the run would work on the wrong files.
+_HOME_SECONDS = 5
 _REVIEW_SECONDS = 60
 
 
@@ -85,14 +87,16 @@ class Placement:
     async def _canvass(self, steps: list[Call]) -> None:
         """Collect offers, from workers that start meanwhile too, until the plan can be placed or time is up."""
         asked: dict[str, asyncio.Task[None]] = {}
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        began = time.monotonic()
+        deadline = began + PATIENCE_SECONDS
         try:
             while (left := deadline - time.monotonic()) > 0:
                 for name in await self._pollers() - asked.keys():
                     asked[name] = asyncio.create_task(self._ask_offer(name))
                 if silent := [task for task in asked.values() if not task.done()]:
                     await asyncio.wait(silent, timeout=min(left, _STRAGGLER_SECONDS))
-                if self._is_enough(steps):
+                is_all_in = all(task.done() for task in asked.values()) or time.monotonic() > began + _HOME_SECONDS
+                if self._is_enough(steps) and (is_all_in or self._is_surely_home(self._home(steps))):
                     break
                 await asyncio.sleep(0 if silent else 0.3)
         finally:
@@ -149,9 +153,15 @@ class Placement:
         is_known = all(any(cap.startswith(f"{name}.") for name in providers) for cap in missing)
         return home is not None and is_known and all(_can_do(home, call) for call in steps if call.is_task)
 
+    def _here(self) -> tuple[str, str]:
+        return socket.gethostname(), str(Path(self._wishes.workspace or ".").resolve())
+
+    def _is_surely_home(self, offer: Offer | None) -> bool:
+        return offer is not None and (bool(self._wishes.worker) or (offer.machine, offer.workspace) == self._here())
+
     def _home(self, steps: list[Call]) -> Offer | None:
         wishes, tasks = self._wishes, [call for call in steps if call.is_task]
-        here = socket.gethostname(), str(Path(wishes.workspace or ".").resolve())
+        here = self._here()
         fitting = [
             offer
             for offer in self._offers.values()

@@ -93,6 +93,12 @@ class Records:
             return leg
         raise JournalError(f"Temporal has no run {run_id!r}. List its runs with: planrun ps --all --temporal ADDRESS")
 
+    async def earlier(self, run_id: str, number: int) -> Leg:
+        with explained():
+            if leg := await self._leg(run_id, number):
+                return leg
+        raise JournalError(f"Temporal no longer has the record of the run {run_id!r}.")
+
     async def _listed(self, query: str, limit: int | None) -> list[Leg]:
         legs = [await self._leg_of(each) async for each in self._client.list_workflows(query, limit=limit)]
         latest = {leg.record.run: leg for leg in sorted(legs, key=lambda leg: leg.number)}

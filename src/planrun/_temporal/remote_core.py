@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -20,13 +21,15 @@ from planrun._plan.settings import Limits
 from planrun._plan.wording import shorten
 from planrun._runtime.core import PlanSource, read_source, require_sound
 from planrun._runtime.resuming import Outlook
-from planrun._temporal import messages
+from planrun._temporal import limits, messages
 from planrun._temporal.connection import connect, explained
 from planrun._temporal.messages import Brief, Resuming
 from planrun._temporal.pages import Reader
 from planrun._temporal.placement import Placement, Wishes
 from planrun._temporal.records import Records
 from planrun._temporal.remote_run import RemoteRun
+
+_SENDING_SECONDS = 20
 
 
 class RemoteCore:
@@ -46,7 +49,9 @@ class RemoteCore:
 
     async def __aexit__(self, *_: object) -> None:
         """The runs go on."""
-        await asyncio.gather(*(run.controls.sending for run in self._runs if run.controls.sending))
+        sending = asyncio.gather(*(run.controls.sending for run in self._runs if run.controls.sending))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(sending, _SENDING_SECONDS)
         for run in self._runs:
             run.task.cancel()
         await asyncio.gather(*(run.task for run in self._runs), return_exceptions=True)
@@ -83,8 +88,15 @@ class RemoteCore:
         if leg.is_live:
             raise JournalError(live)
         before, events = await leg.brief(), [event async for event in leg.events(Reader())]
+        recorded = leg.number
         if before.resuming and not events:
-            raise JournalError(f"The run {run_id} was terminated while it was being resumed, and has no record.")
+            # It was terminated before it had recalled the leg before, and so before it had sent anything.
+            recorded = before.resuming.leg or leg.number - 1
+            events = [event async for event in (await self.board.earlier(run_id, recorded)).events(Reader())]
+        if sum(map(limits.size_of, events)) > limits.RECALLED_BYTES:
+            raise JournalError(
+                f"The run {run_id} has over {limits.RECALLED_BYTES:,} bytes of events, too many to resume."
+            )
         outlook = Outlook(run_id, before.root, events, rerun, skip)
         for call in outlook.steps:
             call.cap = "" if call.is_task else call.title
@@ -93,7 +105,7 @@ class RemoteCore:
             placed = await placement.place(before.root, outlook.steps, before.inputs, Problems(), outlook.jobs)
         outlook.resumption(placed.losses)
         budget = before.budget if budget is None else budget
-        resuming = Resuming(rerun, skip, placed.losses)
+        resuming = Resuming(rerun, skip, placed.losses, recorded)
         brief = Brief(
             run_id, before.root, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
         )
@@ -108,6 +120,7 @@ class RemoteCore:
                         brief,
                         id=messages.workflow_id(brief.run_id, brief.leg),
                         task_queue=messages.RUNS_QUEUE,
+                        task_timeout=limits.replay_time(brief.root),
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                         memo={"description": shorten(brief.root.description, 200)},
                     )

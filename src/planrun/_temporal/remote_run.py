@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 
 from temporalio.client import WorkflowFailureError
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from planrun._control.requests import Request
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event, Moment
 from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
+from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
 from planrun._runtime.execution import Outcome
@@ -20,6 +22,7 @@ from planrun._temporal.pages import Reader
 from planrun._temporal.records import Leg, Records
 
 _POLL_SECONDS = 0.2
+_HURRY_SECONDS = 10
 
 
 class RemoteControls:
@@ -30,6 +33,7 @@ class RemoteControls:
         self._leg = leg
         self._records = records
         self.sending: asyncio.Task[None] | None = None
+        self._is_cancel_held = False
 
     def _send(self, request: Callable[[], Awaitable[object]]) -> None:
         async def after(earlier: asyncio.Task[None] | None) -> None:
@@ -45,9 +49,30 @@ class RemoteControls:
 
     def cancel(self, reason: str, *, hurry: bool = False) -> None:
         # It waits for no other request.
-        signal = self._leg.workflow.signal("cancel", args=[reason, hurry])
-        cancelling = asyncio.ensure_future(signal)
+        cancelling = asyncio.create_task(self._cancel(reason, hurry))
         self._send(lambda: cancelling)
+        if hurry:
+            asyncio.get_running_loop().call_later(_HURRY_SECONDS, self._lose_patience)
+
+    async def _cancel(self, reason: str, hurry: bool) -> None:
+        """It outlasts a time without a server."""
+        while not self._run.task.done():
+            try:
+                await self._leg.workflow.signal("cancel", args=[reason, hurry], rpc_timeout=timedelta(seconds=5))
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    await asyncio.sleep(_POLL_SECONDS)
+                    continue
+            self._is_cancel_held = True
+            return
+
+    def _lose_patience(self) -> None:
+        run = self._run.id
+        self._run.give_up(
+            f"No worker has ended the run {run}. It is cancelled as soon as one is up."
+            if self._is_cancel_held
+            else f"Temporal cannot be reached, so the run {run} has not been cancelled."
+        )
 
     def stop_at(self, op_id: str, when: Moment) -> None:
         self._request("stop_at", op_id, when)
@@ -78,7 +103,9 @@ class RemoteRun:
         self._view = RunView(self.id, root, earlier)
         self._events: list[Event] = []
         self._news = asyncio.Event()
-        self.task = asyncio.create_task(self._follow())
+        self._patience = Stop()
+        self._why_given_up = ""
+        self.task = asyncio.create_task(self._see_out())
         self.task.add_done_callback(lambda _: self._news.set())
 
     def view(self) -> RunView:
@@ -97,6 +124,15 @@ class RemoteRun:
             else:
                 seen += 1
                 yield self._events[seen - 1]
+
+    def give_up(self, why: str) -> None:
+        self._why_given_up = why
+        self._patience.request()
+
+    async def _see_out(self) -> Outcome:
+        with Interrupt(self._patience):
+            return await self._follow()
+        raise JournalError(self._why_given_up)
 
     async def _follow(self) -> Outcome:
         """It outlasts any time without a server or a worker. Raises JournalError if the workflow is terminated."""

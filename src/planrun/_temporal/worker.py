@@ -21,7 +21,6 @@ from planrun._temporal.evaluating import evaluate
 from planrun._temporal.workflows import InquiryWorkflow, RunWorkflow
 
 _log = logging.getLogger("planrun.worker")
-logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 
 def default_name(core: Core) -> str:

@@ -48,6 +48,10 @@ class RunWorkflow:
 
     def host(self, stage: Stage, trace: object) -> Host:
         assert self._run is not None
+        # A pause point is reached with no request.
+        stage.recorder.on_event = self._note
+        for event in self._run.since(len(self._run.earlier)):
+            self._note(event)
         self._host = WorkflowHost(self._brief, stage, self._run.view)
         return self._host
 
@@ -69,7 +73,7 @@ class RunWorkflow:
 
     async def _recall(self, resuming: Resuming) -> Resumption:
         brief, reader, events = self._brief, Reader(), list[Event]()
-        before = messages.workflow_id(brief.run_id, brief.leg - 1)
+        before = messages.workflow_id(brief.run_id, resuming.leg or brief.leg - 1)
         while True:
             page: Page = await workflow.execute_activity(
                 "planrun.recall", args=[before, reader.cursor], result_type=Page, start_to_close_timeout=_A_MINUTE
@@ -80,6 +84,10 @@ class RunWorkflow:
                     resuming.losses
                 )
 
+    def _note(self, event: Event) -> None:
+        if event.event == "control" and event.action in ("pause", "continue", "cancel"):
+            self._tell_listings("paused" if event.action == "pause" else "running")
+
     def _tell_listings(self, state: str) -> None:
         if state != self._state:
             self._state = state
@@ -88,11 +96,7 @@ class RunWorkflow:
     @workflow.update
     async def control(self, request: Request) -> Report:
         await workflow.wait_condition(lambda: self._run is not None)
-        assert self._run is not None
-        report = await self._runs.apply(request)
-        if not self._run.task.done():
-            self._tell_listings("paused" if self._run.view().paused else "running")
-        return report
+        return await self._runs.apply(request)
 
     @workflow.signal
     async def cancel(self, reason: str, hurry: bool) -> None:
