@@ -20,16 +20,16 @@ from planrun import Runtime
 from planrun._temporal.connection import CONVERTER
 from planrun._temporal.host import WorkflowHost
 from planrun._temporal.workflows import RunWorkflow
-from tests.engine.steps import echo, fail, hold
-from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, reached, sequence
+from tests.engine.steps import echo, hold
+from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, reached, sequence, shell
 from tests.temporal.cluster import own_namespace, worker, workflow_of
 
 FOLDER = Path(__file__).with_name("histories")
 SAVED = sorted(FOLDER.glob("*.json"))
 EVERYTHING = sequence(
-    parallel(echo([1, 2], bind="a"), fail("flaky", times=1, retry=1), echo(when="input.n > 1")),
+    parallel(echo([1, 2], bind="a"), echo(when="input.n > 1")),
     for_each(echo(cel("item * input.n"), bind="b"), in_=cel("a.data"), max_parallel=2, result="b.data"),
-    fallback(sequence(hold(), timeout=1), fail(), echo()),
+    fallback(sequence(hold(), timeout=1), shell("exit 1", retry=1), echo()),
     race(hold(idempotent=True), echo(idempotent=True)),
     do("executor.ask", {"question": "Go on?"}, op_id="question"),
     echo(op_id="held"),
