@@ -96,7 +96,7 @@ class Activities:
         info, lease = activity.info(), order.lease
         key = info.workflow_run_id or ""
         if key not in self._lines:
-            line = Line(self._client.get_workflow_handle(info.workflow_id or "", run_id=key))
+            line = Line(self._client, info.workflow_id or "", key)
             self._lines[key] = line, asyncio.create_task(line.keep())
         line, keeping = self._lines[key]
         line.extensions[lease] = Extension(line, controls, is_sent_once=order.call.until is None)

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 
-from temporalio.client import WorkflowHandle, WorkflowQueryFailedError
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from planrun._engine.controls import Controls
@@ -22,6 +22,7 @@ from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
 from planrun._temporal.limits import BURST_BYTES, STEP_BYTES, size_of
 from planrun._temporal.messages import Standing, Standings
+from planrun._temporal.querying import query
 
 _POLL_SECONDS = 0.3
 _PROGRESS_SECONDS = 1
@@ -113,8 +114,10 @@ def _is_mere_progress(event: Event) -> bool:
 
 
 class Line:
-    def __init__(self, workflow: WorkflowHandle[Any, Any]) -> None:
-        self._workflow = workflow
+    def __init__(self, client: Client, workflow_id: str, run_id: str) -> None:
+        self._client = client
+        self._workflow = client.get_workflow_handle(workflow_id, run_id=run_id)
+        self._execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
         self.extensions: dict[int, Extension] = {}
         self.wake = asyncio.Event()
         self.most_bytes = STEP_BYTES
@@ -129,8 +132,6 @@ class Line:
             self.wake.clear()
             try:
                 await self._exchange()
-            except WorkflowQueryFailedError:
-                continue
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND:  # The workflow has been terminated.
                     for extension in self.extensions.values():
@@ -146,9 +147,7 @@ class Line:
         if not self.extensions:
             return
         dropped = {lease for lease, extension in self.extensions.items() if extension.is_dropped}
-        told: Standings = await self._workflow.query(
-            "standings", list(self.extensions), result_type=Standings, rpc_timeout=_RPC
-        )
+        told = await query(self._client, self._execution, "standings", list(self.extensions), Standings)
         self.most_bytes = told.most_bytes
         if not told.wants_progress:
             self._progress_due = float("inf")
