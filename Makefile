@@ -45,7 +45,7 @@ stubs: .venv/lint.installed
 crash: .venv/test.installed
 	"$(BIN)/python" -m tests.resume.crashes $(ARGS)
 
-bench: .venv/bench.installed
+bench: .venv/bench.installed .venv/test.installed $(patsubst %,.tools/%/installed,node-servers python-servers temporal)
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
 .venv/uv.installed:

@@ -13,7 +13,7 @@ import msgspec
 import planrun
 import planrun.executors
 from planrun._cli import main, robonix_executor
-from planrun._cli.options import Exit
+from planrun._cli.exits import Exit
 from planrun._plan.events import EventKind
 from planrun._plan.keys import CONTROL_FORMS, KINDS
 from planrun._plan.results import RECORD_FIELDS, Effect, FailureKind, State

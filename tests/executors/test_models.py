@@ -181,15 +181,14 @@ def test_only_a_hard_reset_forgets_the_tier():
 
 
 def test_the_environment():
-    settings = pools(unhealthy=["A"], ofm_endpoint="config")
+    settings = pools(unhealthy=["A"])
     assert with_environment(settings, {"FIST_MODEL_MAX_RETRIES": " "}) == settings
     environ = {
         "FIST_MODEL_MAX_RETRIES": "0",
         "FIST_MODEL_COOLDOWN_SECS": "7",
         "FIST_OFM_UNHEALTHY_MODELS": " B,, C",
-        "FIST_OFM_ENDPOINT": " env ",
     }
-    expected = pools(max_retries=0, cooldown_seconds=7, unhealthy=list("ABC"), ofm_endpoint="env")
+    expected = pools(max_retries=0, cooldown_seconds=7, unhealthy=list("ABC"))
     assert with_environment(settings, environ) == expected
     assert (settings.has_pools, ModelSettings().has_pools) == (True, False)
 

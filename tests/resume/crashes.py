@@ -26,7 +26,7 @@ from pathlib import Path
 from planrun import Journal
 from planrun._cli.main import main as planrun
 from planrun._plan.nodes import Call, Fallback, Race
-from planrun._steps import survey
+from planrun._resume import survey
 from tests.resume.counting import Counting, counts
 from tests.resume.random_plans import RandomPlan, node_of
 from tests.support.waiting import wait_until

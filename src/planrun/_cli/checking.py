@@ -4,8 +4,9 @@ import asyncio
 from typing import Any
 
 from planrun._cli.display.text import as_json, complain, say
-from planrun._cli.options import Exit, Setup
+from planrun._cli.exits import Exit
 from planrun._cli.running import read_plan
+from planrun._cli.setup import Setup
 from planrun._control.forms import read_form
 from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
 from planrun._plan.nodes import Json, Node

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, say
-from planrun._cli.options import Exit, open_journal
+from planrun._cli.exits import Exit
+from planrun._cli.setup import open_journal
 from planrun._control import remote
 from planrun._control.requests import Report, Request, reply_to
 from planrun._journal.journal import Journal, RunRecord

@@ -11,7 +11,7 @@ from planrun._cli.display.choice import choose_display
 from planrun._cli.display.ending import details_of
 from planrun._cli.display.lines import JsonLines
 from planrun._cli.display.text import complain, duration, one_line, say
-from planrun._cli.options import open_journal
+from planrun._cli.setup import open_journal
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import JournalError, PlanrunError

@@ -1,87 +1,13 @@
-"""What the commands share: options and exit codes."""
+"""The options that commands share."""
 
-import os
 from collections.abc import Callable
-from contextvars import ContextVar
-from enum import IntEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from planrun._journal.journal import Journal
-    from planrun._runtime.core import Core
-    from planrun._temporal.journal import TemporalJournal
-    from planrun._temporal.remote_core import RemoteCore
+from planrun._cli.setup import TEMPORAL
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_DEFAULT_FILES = (".mcp.json", "planrun.toml")
-TEMPORAL: ContextVar[str | None] = ContextVar("temporal", default=None)
-"""The value of --temporal. It says where runs are, which all that finds or names one has to know."""
-
-
-class Exit(IntEnum):
-    SUCCEEDED = 0
-    FAILED = 1
-    REFUSED = 2
-    CANCELED = 3
-    UNDECIDED = 4
-    INTERRUPTED = 130
-
-
-class Setup(NamedTuple):
-    """The values of the shared options."""
-
-    mcp: str | None
-    config: str | None
-    workspace: str | None
-    as_json: bool
-    sandbox: bool = False
-    worker: str | None = None
-    reads_defaults: bool = True
-    """Whether the files in the current directory stand in for those that are not given."""
-
-    def starter(self, *, recorded: bool = True, with_servers: bool = True) -> "Core | RemoteCore":
-        """What starts runs: a runtime here, or with --temporal a client of the workers."""
-        if (address := TEMPORAL.get()) is None:
-            return self.core(recorded=recorded, with_servers=with_servers)
-        from planrun._temporal.placement import Wishes
-        from planrun._temporal.remote_core import RemoteCore
-
-        if self.mcp or self.config:
-            click.echo("planrun: --mcp and --config have no effect with --temporal. Each worker has its own.", err=True)
-        return RemoteCore(address, Wishes(self.worker, self.workspace, self.sandbox))
-
-    def core(self, *, recorded: bool, with_servers: bool = True) -> "Core":
-        from planrun._cli.exporting import exporting
-        from planrun._journal.database import journal_path
-        from planrun._runtime.core import Core
-        from planrun._runtime.parts import Sources
-
-        mcp, config = (name if self.reads_defaults and os.path.lexists(name) else None for name in _DEFAULT_FILES)
-        sources = Sources(
-            mcp=(self.mcp or mcp) if with_servers else None,
-            config=self.config or config,
-            workspace=self.workspace,
-            journal=journal_path(None),
-            is_recorded=recorded,
-            around=exporting if recorded else None,
-            sandbox=self.sandbox,
-            guarded=[Path(name).absolute() for name in _DEFAULT_FILES],
-        )
-        return Core(sources)
-
-
-def open_journal() -> "Journal | TemporalJournal":
-    if (address := TEMPORAL.get()) is None:
-        from planrun._journal.journal import Journal
-
-        return Journal()
-    from planrun._temporal.journal import TemporalJournal
-
-    return TemporalJournal(address)
-
 
 temporal_option = click.option(
     "--temporal",

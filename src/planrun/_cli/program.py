@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from planrun._cli.options import Exit
+from planrun._cli.exits import Exit
 
 
 def run_program(command: click.Command, name: str) -> None:

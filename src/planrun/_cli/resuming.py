@@ -7,8 +7,9 @@ from typing import Any
 
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, one_line, say, typed
-from planrun._cli.options import TEMPORAL, Exit, Setup
+from planrun._cli.exits import Exit
 from planrun._cli.running import see_through
+from planrun._cli.setup import TEMPORAL, Setup
 from planrun._journal.journal import Journal
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.wording import count, shorten

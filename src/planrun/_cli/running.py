@@ -14,7 +14,8 @@ from planrun._cli.detaching import detach
 from planrun._cli.display import text
 from planrun._cli.display.choice import choose_display
 from planrun._cli.display.text import complain, say
-from planrun._cli.options import Exit, Setup
+from planrun._cli.exits import Exit
+from planrun._cli.setup import Setup
 from planrun._cli.watcher import Watcher
 from planrun._control.forms import read_form
 from planrun._plan.nodes import Json

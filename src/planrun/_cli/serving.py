@@ -7,7 +7,7 @@ from typing import Any
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from planrun._cli.lasting import start_log, until_signalled
-from planrun._cli.options import Setup
+from planrun._cli.setup import Setup
 from planrun._plan.errors import ConfigError
 from planrun._robonix.access import read_access
 from planrun._robonix.serving import Serving, serve

@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 
 from planrun._cli.display.text import as_json, complain, duration, one_line, say, table
-from planrun._cli.options import Exit, Setup
+from planrun._cli.exits import Exit
 from planrun._cli.running import see_through
+from planrun._cli.setup import Setup
 from planrun._executors import models
 from planrun._journal.ledger import Standing
 from planrun._plan.errors import Mistake, refusal

@@ -3,7 +3,7 @@
 import logging
 
 from planrun._cli.lasting import start_log, until_signalled
-from planrun._cli.options import Setup
+from planrun._cli.setup import Setup
 from planrun._plan.stop import Stop
 from planrun._temporal.worker import work
 

@@ -37,7 +37,6 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """How many more models to try after the first."""
     cooldown_seconds: _Amount = 300
     unhealthy: list[str] = []
-    ofm_endpoint: str = ""
 
     def __post_init__(self) -> None:
         for name, times in Counter(entry.name for entry in self.free_pool + self.paid_pool).items():
@@ -83,7 +82,6 @@ def with_environment(settings: ModelSettings, environ: Mapping[str, str]) -> Mod
     document = msgspec.to_builtins(settings)
     names = environ.get("FIST_OFM_UNHEALTHY_MODELS", "").split(",")
     document["unhealthy"] += filter(None, map(str.strip, names))
-    document["ofm_endpoint"] = environ.get("FIST_OFM_ENDPOINT", "").strip() or settings.ofm_endpoint
     for variable, key in _NUMBER_VARIABLES.items():
         if text := environ.get(variable, "").strip():
             try:

@@ -41,7 +41,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     executors: dict[str, ExecutorSettings] = {}
     models: ModelSettings = ModelSettings()
     ofm_endpoint: str = ""
-    """Where FIST-Mbt has it. It may also stand under [models]."""
+    """For the ofm executors that name none."""
     policy: list[Rule] = []
     secrets: list[str] = []
     sandbox: bool = False

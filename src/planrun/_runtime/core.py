@@ -25,11 +25,11 @@ from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
 from planrun._providers.provider import Tool
+from planrun._resume.outlook import plan_abandonment, plan_resumption
 from planrun._runtime.boards import Board, OwnRuns, SharedJournal
 from planrun._runtime.execution import Execution, Launch
 from planrun._runtime.host import ThisMachine
 from planrun._runtime.parts import Parts, Sources
-from planrun._runtime.resuming import plan_abandonment, plan_resumption
 from planrun._steps.check import CheckedPlan, check_plan
 from planrun._steps.context import Shared
 

@@ -21,12 +21,12 @@ from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combin
 from planrun._plan.stop import Stop
 from planrun._plan.view import RunView
 from planrun._plan.wording import suggest
+from planrun._resume.outlook import LeftJob, Resumption, spent_in
+from planrun._resume.survey import effect_of
 from planrun._runtime.host import Backend, Stage
-from planrun._runtime.resuming import LeftJob, Resumption, spent_in
 from planrun._steps.check import CheckedPlan
 from planrun._steps.context import Shared
 from planrun._steps.preflight import preflight
-from planrun._steps.survey import effect_of
 from planrun._tasks.account import Purse
 
 RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from msgspec.structs import replace
-
 from planrun._executors.models import with_environment
 from planrun._executors.protocol import Executor
 from planrun._journal.books import Books
@@ -89,11 +87,11 @@ class Parts:
 
     def _office(self, sources: Sources, workspace: Workspace, secrets: Secrets) -> Office:
         config, journal = self.config, sources.journal
-        models = replace(config.models, ofm_endpoint=config.models.ofm_endpoint or config.ofm_endpoint)
         return Office(
             Roster(config.executors, sources.executors),
             config.routing,
-            with_environment(models, os.environ),
+            with_environment(config.models, os.environ),
+            os.environ.get("FIST_OFM_ENDPOINT", "").strip() or config.ofm_endpoint,
             Books(journal),
             self.processes,
             workspace,

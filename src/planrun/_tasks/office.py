@@ -31,6 +31,7 @@ class Office:
     roster: Roster
     strategy: Strategy
     models: ModelSettings
+    ofm_endpoint: str
     books: Books
     processes: Processes
     workspace: Workspace
@@ -62,7 +63,7 @@ class Office:
         if member.is_handed_over:
             return HandedOver(ask)
         if member.kind == "ofm":
-            return Ofm(member.name, member.settings, self.models.ofm_endpoint, self.limits)
+            return Ofm(member.name, member.settings, self.ofm_endpoint, self.limits)
         return make_agent(member.name, member.settings, self.processes, self.limits, self.workspace.root)
 
     def routes_models(self, member: Member, order: Order) -> bool:

@@ -14,8 +14,8 @@ from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, walk
+from planrun._resume.outlook import loss_of
 from planrun._runtime.core import Core
-from planrun._runtime.resuming import loss_of
 from planrun._steps.check import check_again
 from planrun._steps.context import Context
 from planrun._steps.step import Step

@@ -24,11 +24,11 @@ from planrun._plan.rows import Row
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.view import RunView
 from planrun._providers.catalog import BUILTINS
+from planrun._resume.survey import effect_of
 from planrun._runtime.host import Stage
-from planrun._steps.survey import effect_of
 from planrun._temporal import limits
 from planrun._temporal.evaluating import evaluate, ticket_for
-from planrun._temporal.lease import Lease
+from planrun._temporal.lease import Lease, Relay
 from planrun._temporal.messages import Brief, Done, Order, Standing, Standings, home_queue, provider_queue
 
 LOST_AFTER = timedelta(seconds=12)
@@ -175,7 +175,7 @@ class WorkflowHost:
         if (size := limits.size_of(order)) > limits.PLAN_BYTES:
             raise Mistake(f"What until reads is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less.")
         await self._pace(size)
-        emit = _Relay(self.emit, stage, call, stop)
+        emit = Relay(self.emit, stage.purse, call, stop)
         lease = self._leases[number] = Lease(call, stage.controls, emit, stop)
         is_at_home = call.is_task or call.provider == BUILTINS
         activity: asyncio.Task[Done] = workflow.start_activity(
@@ -215,31 +215,6 @@ class WorkflowHost:
                 await asyncio.sleep(0.001)
                 self._burst = 0
             self._burst += size
-
-
-class _Relay:
-    """Emits a worker's events. The worker knows that it was stopped but not why, and knows only its own task's cost."""
-
-    def __init__(self, emit: Callable[[Event], None], stage: Stage, call: Call, stop: Stop) -> None:
-        self._emit = emit
-        self._purse = stage.purse
-        self._call = call
-        self._stop = stop
-        self._cost = 0.0
-
-    def __call__(self, event: Event) -> None:
-        if (
-            (result := event.result)
-            and result.state == "canceled"
-            and not result.failure
-            and (cause := self._stop.cause)
-        ):
-            event.state, event.failure = cause.state, cause.failure
-            event.result = replace(result, state=cause.state, failure=cause.failure)
-        if result and self._call.is_task and isinstance(result.data, dict):
-            self._purse.spent += result.data["cost"] - self._cost
-            self._cost = result.data["cost"]
-        self._emit(event)
 
 
 async def _enter(

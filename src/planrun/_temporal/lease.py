@@ -4,15 +4,43 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from planrun._engine.controls import Controls
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
+from planrun._tasks.account import Purse
 from planrun._temporal.messages import Standing
 
 # How long a question may wait is for the worker's own config to say.
 _PATIENT = Timing(answer=1e9)
+
+
+class Relay:
+    """Emits a worker's events. The worker knows that it was stopped but not why, and knows only its own task's cost."""
+
+    def __init__(self, emit: Callable[[Event], None], purse: Purse, call: Call, stop: Stop) -> None:
+        self._emit = emit
+        self._purse = purse
+        self._call = call
+        self._stop = stop
+        self._cost = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if (
+            (result := event.result)
+            and result.state == "canceled"
+            and not result.failure
+            and (cause := self._stop.cause)
+        ):
+            event.state, event.failure = cause.state, cause.failure
+            event.result = replace(result, state=cause.state, failure=cause.failure)
+        if result and self._call.is_task and isinstance(result.data, dict):
+            self._purse.spent += result.data["cost"] - self._cost
+            self._cost = result.data["cost"]
+        self._emit(event)
 
 
 class Lease:

@@ -23,7 +23,7 @@ from planrun._plan.results import Effect
 from planrun._plan.wording import listing
 from planrun._providers.catalog import BUILTINS, Listings, Unlisted, resolve_in
 from planrun._providers.provider import Tool
-from planrun._runtime.resuming import LeftJob
+from planrun._resume.outlook import LeftJob
 from planrun._tasks.roster import ANYTHING
 from planrun._temporal import limits, messages
 from planrun._temporal.messages import Findings, Inquiry, Offer, Reply, Review

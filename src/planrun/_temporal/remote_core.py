@@ -19,8 +19,8 @@ from planrun._plan.problems import Problems
 from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.wording import shorten
+from planrun._resume.outlook import Outlook
 from planrun._runtime.core import PlanSource, read_source, require_sound
-from planrun._runtime.resuming import Outlook
 from planrun._temporal import limits, messages
 from planrun._temporal.connection import connect, explained
 from planrun._temporal.messages import Brief, Resuming

@@ -12,10 +12,10 @@ from planrun._plan.events import Event
 from planrun._plan.expressions.check import names_in
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Node
+from planrun._resume.outlook import Outlook, Resumption
 from planrun._runtime.boards import OwnRuns
 from planrun._runtime.execution import Execution, Launch
 from planrun._runtime.host import Stage
-from planrun._runtime.resuming import Outlook, Resumption
 from planrun._steps.check import CheckedPlan
 from planrun._temporal import messages
 from planrun._temporal.host import WorkflowHost

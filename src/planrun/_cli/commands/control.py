@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, shared_options, temporal_option
+from planrun._cli.exits import Exit
+from planrun._cli.options import shared_options, temporal_option
 
 
 def _control(as_json: bool, action: str, run_id: str, op_id: str = "", text: str = "", **details: Any) -> Exit:

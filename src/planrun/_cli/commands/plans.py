@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, Setup, input_option, run_id_option, run_options, shared_options, temporal_option
+from planrun._cli.exits import Exit
+from planrun._cli.options import input_option, run_id_option, run_options, shared_options, temporal_option
+from planrun._cli.setup import Setup
 
 
 @click.command()

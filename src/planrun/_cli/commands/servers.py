@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Setup, sandbox_option, server_options, shared_options
+from planrun._cli.options import sandbox_option, server_options, shared_options
+from planrun._cli.setup import Setup
 
 
 @click.command()

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from planrun._cli.options import Exit, Setup, run_id_option, run_options, shared_options
+from planrun._cli.exits import Exit
+from planrun._cli.options import run_id_option, run_options, shared_options
+from planrun._cli.setup import Setup
 
 
 def _read_check(_: click.Context, __: click.Parameter, line: str | None) -> list[str] | None:

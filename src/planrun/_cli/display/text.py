@@ -10,7 +10,7 @@ from typing import TextIO
 
 import msgspec
 
-from planrun._cli.options import TEMPORAL
+from planrun._cli.setup import TEMPORAL
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
 from planrun._plan.rows import Row

@@ -16,10 +16,10 @@ from planrun._plan.spending import Meter
 from planrun._plan.view import RunView
 from planrun._providers.catalog import Catalog
 from planrun._providers.provider import Unavailable
+from planrun._resume.decisions import decisions
+from planrun._resume.survey import Survey
 from planrun._steps.check import CheckedPlan, check_again
 from planrun._steps.context import Shared
-from planrun._steps.decisions import decisions
-from planrun._steps.survey import Survey
 
 
 class LeftJob(NamedTuple):

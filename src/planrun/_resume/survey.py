@@ -12,7 +12,7 @@ from planrun._plan.past import Past
 from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
-from planrun._steps.decisions import DONE
+from planrun._resume.decisions import DONE
 from planrun._steps.repeating import is_own_failure
 
 _WHY: dict[Effect, str] = {

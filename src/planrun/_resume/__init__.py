@@ -1,0 +1,1 @@
+"""How a run goes on from its record."""
