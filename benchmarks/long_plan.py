@@ -1,9 +1,10 @@
 """Runs one long plan, and prints its seconds and this process's peak memory: long_plan.py OP STEPS [JOURNAL]."""
 
 import asyncio
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import planrun
 
@@ -19,7 +20,10 @@ async def main(op: str, steps: str, journal: str | None = None) -> None:
         start = time.perf_counter()
         if not (await (await runtime.start(plan)).wait()).result.ok:
             sys.exit("The plan failed.")
-        print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
+        seconds = time.perf_counter() - start
+    # Not getrusage, whose peak is inherited from the parent.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(seconds, int(peak) * 1024 / 1e6)
 
 
 asyncio.run(main(*sys.argv[1:]))
