@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from planrun import Journal
+from planrun import ConfigError, Journal, Runtime
 from tests.support.lifetimes import pid_in, read_until, running
 from tests.support.plans import cel, do, fallback, for_each, parallel, sequence, shell
 from tests.support.programs import PLANRUN, events_of, planrun
@@ -191,3 +191,11 @@ def test_the_quick_commands_never_import_the_mcp_sdk():
         packages = set(re.findall(r"\| +(\w+)", report))
         assert "click" in packages
         assert not packages & {"mcp", "mcp_types", "pydantic", "cel_expr_python"}
+
+
+def test_a_worker_without_temporal_is_refused_and_not_taken_for_this_machine(workspace):
+    done = planrun("run", "-", "--worker", "robot", plan=shell("touch ran"))
+    assert (done.returncode, list(workspace.iterdir())) == (2, [])
+    assert "--temporal" in done.stderr
+    with pytest.raises(ConfigError, match="temporal"):
+        Runtime(worker="robot")

@@ -72,6 +72,13 @@ async def test_it_sends_what_it_previews_and_reports_usage(gateway, ending):
     assert (worked.result.ok, worked.result.text, *worked[1:5]) == (True, "好", "small", 1234, 56, 0.5)
 
 
+async def test_a_key_in_env_may_come_from_another_variable(gateway, monkeypatch):
+    monkeypatch.setenv("TEAM_KEY", "the-teams-own")
+    gateway.will_say(200, GOOD)
+    await ask(ofm(gateway.url, env={"FIST_OFM_KEY": "${TEAM_KEY}"}), TASK)
+    assert gateway.requests[0][1] == "Bearer the-teams-own"
+
+
 async def test_the_executors_own_settings_win_and_a_query_is_not_shown(gateway):
     gateway.will_say(200, GOOD)
     agent = ofm(gateway.url + "/other", endpoint=gateway.url + "?token=hush", model="own", env={"FIST_OFM_KEY": ""})

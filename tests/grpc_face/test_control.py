@@ -160,3 +160,12 @@ def test_ps_cancel_and_show_reach_a_run_and_its_history_has_starts_and_times(fac
     assert [event["state"] for event in steps] == ["running", "canceled"]
     assert steps[0]["time"] < steps[1]["time"]
     assert "about b" in face.cli("show", run_id).stdout
+
+
+def test_show_takes_a_plan_id_for_the_newest_run_that_has_it(face):
+    for op_id in ("older", "newer"):
+        assert not Outcome(face.start(act(op_id), "again")).any_failed
+    newest = re.findall(r"'again' is run (\w+)", face.server.log())[-1]
+    assert {event["run"] for event in events_of(face.cli("show", "again", "--json").stdout)} == {newest}
+    assert "succeeded" in face.cli("show", "again", "newer").stdout
+    assert newest in face.cli("show", "again", "--html", "-").stdout

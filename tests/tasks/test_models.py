@@ -11,9 +11,9 @@ from planrun._journal.books import Books
 from planrun._journal.database import journal_path
 from planrun._tasks.quota import router_state
 from tests.support.mock_model import REPLY, TOKENS_IN, mock_model
-from tests.support.plans import finish, for_each, run_plan
+from tests.support.plans import finish, for_each, problems_of, run_plan
 from tests.support.programs import PLANRUN
-from tests.tasks.crew import config, on_board, said, sh, task
+from tests.tasks.crew import config, give_record, on_board, said, script, sh, task
 
 ANSWERS = "echo 'Tokens: 1 sent, 1 received.'"
 CANNOT_CONNECT = "echo 'litellm.InternalServerError: OpenAIException - Connection error.'"
@@ -106,6 +106,45 @@ async def test_the_ofm_channel(server):
         result = (await run_plan(task(), config=settings))["t"]
         assert (result.failure.kind, tried(result)) == (kind, models)
     assert [request["model"] for request in server.requests] == [*"ABAC"]
+
+
+@pytest.mark.parametrize("winner", ["key", "variable", "executor"])
+async def test_an_executors_endpoint_comes_before_the_variable_and_that_before_the_key(server, monkeypatch, winner):
+    monkeypatch.setenv("FIST_OFM_ENDPOINT", {"key": " ", "variable": server.url, "executor": "no URL"}[winner])
+    settings = config(agent={"kind": "ofm", "model": "A", "endpoint": server.url if winner == "executor" else ""})
+    settings["ofm_endpoint"] = server.url if winner == "key" else "no URL"
+    assert REPLY in (await run_plan(task(), config=settings))["t"].text
+
+
+async def test_with_an_endpoint_and_no_executors_ofm_is_offered_for_no_ability(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "no executor" in (await problems_of(task(model="A")))[0].message
+    monkeypatch.setenv("FIST_OFM_ENDPOINT", server.url)
+    assert (await run_plan(task(model="A")))["t"].data["executor"] == "ofm"
+    assert "no executor" in (await problems_of(task(model="A", need="python")))[0].message
+
+
+@pytest.mark.parametrize("routing", ["trust", "coverage", "auction", "learning"])
+async def test_a_task_with_no_need_goes_to_ofm_only_if_there_is_no_other_program(server, routing):
+    give_record("chat", passed=5)
+    chat = {"kind": "ofm", "endpoint": server.url, "model": "A", "abilities": ["*"]}
+    for others, chosen in (({"editor": script("true")}, "editor"), ({"person": {"kind": "manual"}}, "chat")):
+        ran = await run_plan(task(), config=config(chat=chat, **others) | {"routing": routing})
+        assert ran["t"].data["executor"] == chosen
+
+
+@pytest.mark.parametrize(
+    ("agent", "words"),
+    [
+        ({"kind": "ofm", "model": "A"}, "no endpoint"),
+        ({"kind": "ofm"}, "no model"),
+        (script("true", env={"KEY": "${PLANRUN_NOT_SET}"}), "PLANRUN_NOT_SET"),
+    ],
+)
+async def test_the_check_finds_an_executor_that_could_take_no_task(server, agent, words):
+    endpoint = {"ofm_endpoint": "" if words == "no endpoint" else server.url}
+    (problem,) = await problems_of(task(), config=config(agent=agent) | endpoint)
+    assert words in problem.message
 
 
 def test_the_quota_is_exact_across_processes(server, workspace):

@@ -56,6 +56,8 @@ class Runtime:
                 temporal, Wishes(worker, os.fspath(workspace) if workspace else None, sandbox)
             )
             return
+        if worker is not None:
+            raise ConfigError("worker needs temporal. Without it, the steps would run on this machine.")
         path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
         self._core = Core(
             Sources(

@@ -1,27 +1,21 @@
 """Sends a control request or an answer to the owner of a run, and says what came of it."""
 
-from typing import TYPE_CHECKING
-
 from planrun._cli.display import text
 from planrun._cli.display.text import complain, say
 from planrun._cli.exits import Exit
 from planrun._cli.setup import open_journal
 from planrun._control import remote
 from planrun._control.requests import Report, Request, reply_to
-from planrun._journal.journal import Journal, RunRecord
-from planrun._plan.errors import JournalError
+from planrun._journal.journal import Journal
 from planrun._plan.events import MOMENTS
 from planrun._plan.wording import count, harmless
-
-if TYPE_CHECKING:
-    from planrun._temporal.journal import TemporalJournal
 
 
 def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -> Exit:
     with open_journal() as journal:
         report = remote.send(journal, request) if isinstance(journal, Journal) else journal.send(request)
         if not (report.runs or report.error or request.action == "cancel_all" or unknown_is_fine):
-            record = _latest(journal, request.target)
+            record = journal._named(request.target)
             state = record.state
             # A run that has ended needs no cancel. One whose process died may have left work going.
             if request.action != "cancel" or state == "interrupted":
@@ -36,16 +30,6 @@ def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -
         return Exit.SUCCEEDED
     complain(f"planrun: {report.error}")
     return Exit.REFUSED if report.completed else Exit.FAILED
-
-
-def _latest(journal: "Journal | TemporalJournal", target: str) -> RunRecord:
-    """The run with this id, or else the newest with this label."""
-    try:
-        return journal.run(target)
-    except JournalError:
-        if labelled := next((record for record in journal.runs() if record.label == target), None):
-            return labelled
-        raise
 
 
 def _in_words(request: Request, report: Report) -> str:

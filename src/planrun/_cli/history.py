@@ -14,9 +14,9 @@ from planrun._cli.display.text import complain, duration, one_line, say
 from planrun._cli.setup import open_journal
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
-from planrun._plan.errors import JournalError, PlanrunError
+from planrun._plan.errors import PlanrunError
 from planrun._plan.view import RunView
-from planrun._plan.wording import count, encodable, suggest
+from planrun._plan.wording import count, encodable
 
 _BATCH = 1000
 _FOLLOW_SECONDS = 0.05
@@ -60,6 +60,7 @@ def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
 
 def show_run(run_id: str, as_json: bool, follow: bool) -> None:
     with open_journal() as journal:
+        run_id = journal._named(run_id).run
         display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=follow)
         seen = 0
         while True:
@@ -84,6 +85,7 @@ def write_report(run_id: str, path: str, as_json: bool) -> None:
     from planrun._report.page import render_page
 
     with open_journal() as journal:
+        run_id = journal._named(run_id).run
         state, events = journal.run(run_id).state, list(journal.events(run_id))
         view = journal._view(run_id)
     for event in events:
@@ -112,10 +114,9 @@ def _write_for_owner(path: str, content: str) -> None:
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:
     with open_journal() as journal:
-        rows = {row.op_id: row for row in journal._replay(run_id).rows()}
-        if op_id not in rows:
-            raise JournalError(f"The run {run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")
+        run_id = journal._named(run_id).run
+        row = journal._replay(run_id).reached(op_id)
         if as_json:
             JsonLines().update([event for event in journal.events(run_id) if event.op_id == op_id])
         else:
-            say("\n".join(line for line, _ in details_of(rows[op_id])))
+            say("\n".join(line for line, _ in details_of(row)))

@@ -33,6 +33,8 @@ class Setup(NamedTuple):
     def starter(self, *, recorded: bool = True, with_servers: bool = True) -> "Core | RemoteCore":
         """What starts runs: a runtime here, or with --temporal a client of the workers."""
         if (address := TEMPORAL.get()) is None:
+            if self.worker is not None:
+                raise click.UsageError("--worker needs --temporal. Without it, the steps would run on this machine.")
             return self.core(recorded=recorded, with_servers=with_servers)
         from planrun._temporal.placement import Wishes
         from planrun._temporal.remote_core import RemoteCore

@@ -17,10 +17,8 @@ from planrun._executors import models
 from planrun._journal.ledger import Standing
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.nodes import Call
-from planrun._plan.results import Result
 from planrun._plan.wording import harmless
 from planrun._tasks.office import Office
-from planrun._tasks.order import directory_of, read_order
 from planrun._tasks.quota import changing_router
 from planrun._tasks.routing import best_of, rank_members
 
@@ -43,12 +41,8 @@ def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
         async with core:
             task, office = (await core.check(core.read(plan), {})).root, core.shared.office
             assert isinstance(task, Call)
-            order = read_order(task.args)
-            if isinstance(directory := directory_of(order, office.workspace), Result):
-                assert directory.failure is not None
-                raise Mistake(directory.failure.message, directory.failure.hint)
             with office.books.ledger() as ledger:
-                return office.preview(ledger, task.args, order, directory)
+                return office.preview(ledger, task.args)
 
     try:
         shown = asyncio.run(preview())

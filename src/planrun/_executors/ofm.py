@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from planrun._executors.agent import Assignment, ExecutorSettings, Worked
+from planrun._executors.agent import Assignment, ExecutorSettings, Worked, environment_of
 from planrun._plan.errors import Mistake
 from planrun._plan.nodes import Json
 from planrun._plan.results import Effect, FailureKind, failed, succeeded, too_large
@@ -94,7 +94,7 @@ class Ofm:
             raise Mistake(f"{self._name} has no model to ask.", "Name a model, or set a pool under [models].")
         if not prompt:
             raise Mistake("The prompt is blank.", "Say what the task is.")
-        key = self._settings.env.get(_KEY, os.environ.get(_KEY, "")).strip()
+        key = environment_of(self._name, self._settings).get(_KEY, os.environ.get(_KEY, "")).strip()
         if not (key.isascii() and key.isprintable()):
             raise Mistake(f"{_KEY} holds a character that a header cannot carry.", "Copy the key again.")
         body = {"model": encodable(model), "messages": [{"role": "user", "content": encodable(prompt)}]}

@@ -82,6 +82,12 @@ class Journal:
         with explained(self.path, "pruned"):
             return prune(self._connection, self.path, time.time() - older_than, dry_run)
 
+    def _named(self, target: str) -> RunRecord:
+        """The run with this id, or else the newest with this label."""
+        rows = self._query(f"{_RUNS} WHERE run_id = ?", encodable(target))
+        rows = rows or self._query(f"{_RUNS} WHERE label = ? ORDER BY id DESC LIMIT 1", encodable(target))
+        return self._record(rows[0] if rows else self._row(target))
+
     def _origin(self, run_id: str) -> Origin:
         origin: Origin = self._part(run_id, "origin", Origin)
         return origin

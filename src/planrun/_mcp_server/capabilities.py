@@ -45,7 +45,7 @@ async def catalogue(core: Core, query: str, schemas: bool) -> str:
     if not words and (executors := core.shared.office.roster.own()):
         each = (f"{name} ({' '.join(member.settings.abilities)})" for name, member in executors.items())
         lines.append(f"Executors for tasks, with their abilities: {', '.join(each)}")
-    return "\n".join([*lines, *(f"Not listed: {core.shared.secrets.redact_message(why)}" for why in failures)])
+    return "\n".join([*lines, *(f"Not listed: {why}" for why in failures)])
 
 
 def _names(word: str, provider: str) -> bool:

@@ -1,6 +1,5 @@
 """FIST-Mbt's `executor_run`, as a plan of one task. So it has the policy, the journal and a true cancel."""
 
-import asyncio
 import math
 import time
 from dataclasses import replace
@@ -9,16 +8,15 @@ from typing import Any
 from planrun._executors.attribution import CliFailure, cli_retry_policy
 from planrun._journal.ledger import Ledger
 from planrun._mcp_server.digest import digest
-from planrun._mcp_server.following import follow
+from planrun._mcp_server.following import follow_new
 from planrun._mcp_server.model_tools import route_report, stamp
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.results import Result
 from planrun._plan.wording import shorten
 from planrun._runtime.core import Core
 from planrun._tasks.office import Office
-from planrun._tasks.order import directory_of, read_order
 from planrun._tasks.quota import is_refunded, router_state
-from planrun._tasks.routers import router_for
+from planrun._tasks.routers import Router, router_for
 
 _TIMEOUT_MS = 180_000
 _LONGEST_MS = 10**9
@@ -48,29 +46,29 @@ class ExecutorRun:
         timeout_ms = min(timeout_ms, _LONGEST_MS) if timeout_ms > 0 else _TIMEOUT_MS
         args = {"task": prompt, "executor": executor, "dir": project_dir} | ({"model": model} if model.strip() else {})
 
-        def look_ahead(ledger: Ledger) -> tuple[Office, dict[str, Any]]:
-            router = router_for(
-                ledger, core.shared.office.models, project_dir, namespace, config_json, save=not dry_run
-            )
-            office, order = replace(core.shared.office, models=router.settings, router=router.name), read_order(args)
+        def router_in(ledger: Ledger, save: bool = False) -> Router:
+            return router_for(ledger, core.shared.office.models, project_dir, namespace, config_json, save)
+
+        def look_ahead(ledger: Ledger, office: Office) -> dict[str, Any]:
+            router = router_in(ledger, save=not dry_run)
             if office.choose(ledger, args).is_handed_over:
                 raise Mistake(f"{executor!r} is a client or a person, and no program.", "Give it a task with run_plan.")
-            if isinstance(directory := directory_of(order, office.workspace), Result):
-                assert directory.failure is not None
-                raise Mistake(directory.failure.message, directory.failure.hint)
-            ahead, now = office.preview(ledger, args, order, directory), time.time()
+            ahead, now = office.preview(ledger, args), time.time()
             if ahead["route"]:
                 state, is_saved = router_state(ledger, router.name), bool(config_json) and not dry_run
                 ahead["route"] = route_report(router, state, now, is_saved, False) | stamp(
                     router, now, str(core.journal)
                 )
-            return office, ahead
+            return ahead
 
         refusal = {"ok": False, "executor": executor}
         try:
             plan = core.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
-            await core.check(plan, {})
-            office, ahead = await core.shared.office.books.transact(look_ahead)
+            router = await core.shared.office.books.transact(router_in, writing=False)
+            office = replace(core.shared.office, models=router.settings, router=router.name)
+            shared = core.shared._replace(office=office)
+            await core.check(plan, {}, shared)
+            ahead = await office.books.transact(lambda ledger: look_ahead(ledger, office))
         except PlanError as error:
             each = (f"{_ARGUMENTS.get(fault.place, '')}{fault.message} {fault.hint}" for fault in error.problems)
             return refusal | {"error": " ".join(each).strip()}
@@ -80,12 +78,8 @@ class ExecutorRun:
         receipt |= {"binary": ahead["argv"][0]} if "argv" in ahead else {}
         if dry_run:
             return receipt | _dry_run(ahead, timeout_ms)
-        run = await core.start(plan, {}, None, self._budget, core.shared._replace(office=office))
-        try:
-            await follow(run, math.inf, until_asked=True)
-        except asyncio.CancelledError:
-            run.controls.cancel("the client cancelled its request")
-            raise
+        run = await core.start(plan, {}, None, self._budget, shared)
+        await follow_new(run, math.inf)
         if not run.task.done():  # The policy asks, and the person has to be told of which run.
             return receipt | {"ok": False, "executed": False} | digest(run.view(), "running")
         return receipt | {"run": run.id} | _outcome(run.task.result().result, ahead)

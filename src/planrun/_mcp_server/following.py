@@ -38,6 +38,15 @@ async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
     await run.recorded()
 
 
+async def follow_new(run: Execution, seconds: float) -> None:
+    """For the request that started the run. Cancelling that cancels the run."""
+    try:
+        await follow(run, seconds, until_asked=True)
+    except asyncio.CancelledError:
+        run.controls.cancel("the client cancelled its request")
+        raise
+
+
 def _news(view: RunView) -> str:
     done = sum(steps for state, steps in view.step_states.items() if state not in UNFINISHED)
     news = f"Run {view.run_id}: {done} steps ended"

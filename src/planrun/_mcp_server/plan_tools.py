@@ -11,9 +11,8 @@ from planrun._control.requests import DEFAULT_WAIT_MS, ControlReply, Request, re
 from planrun._journal.journal import Journal
 from planrun._mcp_server.capabilities import catalogue
 from planrun._mcp_server.digest import digest, output_page
-from planrun._mcp_server.following import follow
+from planrun._mcp_server.following import follow, follow_new
 from planrun._plan.view import RunView
-from planrun._plan.wording import suggest
 from planrun._runtime.core import Core
 
 Count = Annotated[int, Meta(ge=0)]
@@ -62,11 +61,7 @@ class PlanTools:
         if request := read_form(document):
             return await self._control(request)
         run = await self._core.start(document, inputs, run_id or None, self._budget)
-        try:
-            await follow(run, min(wait_ms, _LONGEST_WAIT_MS) / 1000, until_asked=True)
-        except asyncio.CancelledError:
-            run.controls.cancel("the client cancelled its request")
-            raise
+        await follow_new(run, min(wait_ms, _LONGEST_WAIT_MS) / 1000)
         if run.task.done():
             return digest(run.view(), run.task.result().state)
         return digest(*await asyncio.to_thread(self._recorded, run.id))
@@ -89,10 +84,7 @@ class PlanTools:
         view, state = await asyncio.to_thread(self._recorded, run)
         if not op_id:
             return digest(view, state, offset)
-        rows = {row.op_id: row for row in view.rows()}
-        if op_id not in rows:
-            raise ValueError(f"The run has not reached a node {op_id!r}. {suggest(op_id, rows)}")
-        return output_page(rows[op_id], part, offset, min(limit or _PAGE, _LARGEST_PAGE))
+        return output_page(view.reached(op_id), part, offset, min(limit or _PAGE, _LARGEST_PAGE))
 
     async def control_plan(
         self,

@@ -4,10 +4,12 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 
+from planrun._plan.errors import JournalError
 from planrun._plan.events import Event, Moment
 from planrun._plan.nodes import Call, ForEach, Node, walk
 from planrun._plan.results import UNFINISHED, State, is_failure
 from planrun._plan.rows import Row
+from planrun._plan.wording import suggest
 
 _RECENT = 200
 _TURN = r"\[(?:0|[1-9][0-9]*)\]"
@@ -71,6 +73,13 @@ class RunView:
     def rows(self) -> Iterator[Row]:
         """Those that have been reached."""
         return iter(self._rows.values())
+
+    def reached(self, op_id: str) -> Row:
+        """Raises JournalError if the run has not come to that node."""
+        rows = {row.op_id: row for row in self.rows()}
+        if op_id not in rows:
+            raise JournalError(f"The run {self.run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")
+        return rows[op_id]
 
     def _apply_control(self, event: Event) -> None:
         if event.action == "cancel":

@@ -106,9 +106,12 @@ class Core:
     def read(self, plan: PlanSource) -> Json:
         return read_source(plan, self.limits)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> CheckedPlan:
+    async def check(
+        self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared | None = None
+    ) -> CheckedPlan:
         self._require_open()
-        return await check_plan(document, plain_copy(inputs or {}, "input", self.limits), self.catalog, self.shared)
+        given = plain_copy(inputs or {}, "input", self.limits)
+        return await check_plan(document, given, self.catalog, shared or self.shared)
 
     async def start(
         self,
@@ -120,7 +123,7 @@ class Core:
     ) -> Execution:
         require_sound(run_id, budget)
         launch = Launch(ThisMachine(shared or self.shared), budget=budget)
-        return await _begun(self.launch(await self.check(document, inputs), launch, run_id))
+        return await _begun(self.launch(await self.check(document, inputs, shared), launch, run_id))
 
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
         """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""

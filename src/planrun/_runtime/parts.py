@@ -87,11 +87,11 @@ class Parts:
 
     def _office(self, sources: Sources, workspace: Workspace, secrets: Secrets) -> Office:
         config, journal = self.config, sources.journal
+        ofm_endpoint = os.environ.get("FIST_OFM_ENDPOINT", "").strip() or config.ofm_endpoint
         return Office(
-            Roster(config.executors, sources.executors),
+            Roster(config.executors, sources.executors, ofm_endpoint),
             config.routing,
             with_environment(config.models, os.environ),
-            os.environ.get("FIST_OFM_ENDPOINT", "").strip() or config.ofm_endpoint,
             Books(journal),
             self.processes,
             workspace,

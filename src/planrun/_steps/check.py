@@ -11,7 +11,6 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
 from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, walk
 from planrun._plan.problems import Problems, dotted
-from planrun._plan.tasks import Task
 from planrun._providers.builtins.provider import builtin_faults
 from planrun._providers.catalog import BUILTINS, Catalog, Unlisted
 from planrun._providers.provider import Tool
@@ -80,12 +79,12 @@ async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, probl
 
 
 def _find_executors(tasks: list[Call], ledger: Ledger, shared: Shared, problems: Problems) -> None:
-    alike: dict[tuple[str, str], list[Call]] = {}
+    alike: dict[tuple[str, ...], list[Call]] = {}
     for task in tasks:
-        alike.setdefault((task.args.get("executor", ""), task.args.get("need", "")), []).append(task)
-    for (executor, need), those in alike.items():
+        alike.setdefault(tuple(task.args.get(key, "") for key in ("executor", "need", "model")), []).append(task)
+    for (executor, need, model), those in alike.items():
         try:
-            shared.office.agent(shared.office.choose(ledger, those[0].args), Task())
+            shared.office.require_ready(shared.office.choose(ledger, those[0].args), model)
         except Mistake as mistake:
             for task in those:
                 problems.add(

@@ -97,7 +97,7 @@ class Commission:
             return bad_expression(mistake)
         if not self._complaint:
             await self.site.start_over(stop)
-        if not office.routes_models(self.member, self._order):
+        if not office.routes_models(self.member, self._order.model):
             return (await self._try(agent, self._order.model, attempt))[0].result
         result, tried = _NO_MODEL, list[str]()
         while model := await office.books.transact(

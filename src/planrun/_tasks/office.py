@@ -13,6 +13,7 @@ from planrun._executors.models import ModelSettings
 from planrun._journal.books import Books
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
+from planrun._plan.results import Result
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.tasks import Task
@@ -20,7 +21,7 @@ from planrun._process.runner import Processes
 from planrun._providers.builtins.workspace import Workspace
 from planrun._providers.provider import Ask, nobody
 from planrun._tasks.in_process import HandedOver, Plugged
-from planrun._tasks.order import Order
+from planrun._tasks.order import directory_of, read_order
 from planrun._tasks.quota import router_state
 from planrun._tasks.roster import Member, Roster, named
 from planrun._tasks.routing import Strategy, best_of, rank_members
@@ -31,7 +32,6 @@ class Office:
     roster: Roster
     strategy: Strategy
     models: ModelSettings
-    ofm_endpoint: str
     books: Books
     processes: Processes
     workspace: Workspace
@@ -63,18 +63,27 @@ class Office:
         if member.is_handed_over:
             return HandedOver(ask)
         if member.kind == "ofm":
-            return Ofm(member.name, member.settings, self.ofm_endpoint, self.limits)
+            return Ofm(member.name, member.settings, self.roster.ofm_endpoint, self.limits)
         return make_agent(member.name, member.settings, self.processes, self.limits, self.workspace.root)
 
-    def routes_models(self, member: Member, order: Order) -> bool:
-        """Other agents have names of their own for models, and would refuse a pool's."""
-        return member.kind in ("aider", "ofm") and self.models.has_pools and not (order.model or member.settings.model)
+    def require_ready(self, member: Member, model: str) -> None:
+        """Raises Mistake if it would refuse any task: say for want of an endpoint, a model or a variable."""
+        model = "from the pools" if self.routes_models(member, model) else model
+        self.agent(member, Task()).preview(Assignment("", "Any task.", model, self.workspace.root))
 
-    def preview(self, ledger: Ledger, args: Mapping[str, Any], order: Order, directory: Path) -> dict[str, Any]:
+    def routes_models(self, member: Member, model: str) -> bool:
+        """Other agents have names of their own for models, and would refuse a pool's."""
+        return member.kind in ("aider", "ofm") and self.models.has_pools and not (model or member.settings.model)
+
+    def preview(self, ledger: Ledger, args: Mapping[str, Any]) -> dict[str, Any]:
         """Who would get the task, and what would be started or sent. It spends nothing. Raises Mistake."""
+        order = read_order(args)
+        if isinstance(directory := directory_of(order, self.workspace), Result):
+            assert directory.failure is not None
+            raise Mistake(directory.failure.message, directory.failure.hint)
         member = self.choose(ledger, args)
         route = None
-        if self.routes_models(member, order):
+        if self.routes_models(member, order.model):
             route = models.decide(self.models, router_state(ledger, self.router), time.time())
             if not route["available"]:
                 raise Mistake(route["reason"], "Wait, or name a model.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from planrun._executors.agent import ExecutorSettings
+from planrun._executors.agent import ExecutorSettings, Kind
 from planrun._executors.attribution import executor_missing_hint
 from planrun._executors.protocol import DELEGATE, MANUAL, Executor
 from planrun._journal.ledger import Ledger
@@ -15,7 +15,7 @@ from planrun._plan.wording import suggest
 
 ANYTHING = "*"
 """As an ability, it covers every need."""
-KNOWN_PROGRAMS = ("aider", "atomcode", "claude", "codex", "gemini", "opencode")
+KNOWN_PROGRAMS: tuple[Kind, ...] = ("aider", "atomcode", "claude", "codex", "gemini", "opencode")
 _REGISTERED = "registered"
 
 
@@ -35,7 +35,11 @@ class Member(NamedTuple):
 
 
 class Roster:
-    def __init__(self, configured: Mapping[str, ExecutorSettings], plugged: Iterable[Executor]) -> None:
+    def __init__(
+        self, configured: Mapping[str, ExecutorSettings], plugged: Iterable[Executor], ofm_endpoint: str
+    ) -> None:
+        """`ofm_endpoint` is for the ofm executors that name none."""
+        self.ofm_endpoint = ofm_endpoint.strip()
         self._own = {name: Member(name, settings) for name, settings in configured.items()}
         for executor in plugged:
             if not isinstance(executor, Executor):
@@ -49,12 +53,13 @@ class Roster:
             self._own[name] = Member(name, ExecutorSettings("command", abilities), executor)
 
     def own(self) -> dict[str, Member]:
-        """Those of the config and the program. If there are none, the agents on PATH."""
-        return self._own or {
-            name: Member(name, ExecutorSettings(name, [ANYTHING]))  # type: ignore[arg-type]
-            for name in KNOWN_PROGRAMS
-            if shutil.which(name)
-        }
+        """Those of the config and the program. If there are none, the agents on PATH, and ofm if it has an endpoint."""
+        if self._own:
+            return self._own
+        found = [ExecutorSettings(kind, [ANYTHING]) for kind in KNOWN_PROGRAMS if shutil.which(kind)]
+        # It edits no files, so it claims no ability.
+        found += [ExecutorSettings("ofm")] if self.ofm_endpoint else []
+        return {settings.kind: Member(settings.kind, settings) for settings in found}
 
     def members(self, ledger: Ledger) -> dict[str, Member]:
         """A registered name stands for a client that does the work itself. It never becomes a program."""

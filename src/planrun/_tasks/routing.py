@@ -38,11 +38,8 @@ def rank_members(
 ) -> Ranking:
     tags = split_need_tags(need)
     registry = ExecutorRegistry()
-    for name, member in members.items():
-        abilities = member.settings.abilities
-        # A task that names no need is for any program. Nobody expects it to wait for a person.
-        covers_all = ANYTHING in abilities if tags else not member.is_handed_over
-        registry.add_ability(name, (tags or [ANYTHING]) if covers_all else abilities)
+    for name, abilities in _offers(members, tags).items():
+        registry.add_ability(name, abilities)
     asked, load, trust = need if tags else ANYTHING, ledger.load(), ledger.trust()
     if strategy == "auction":
         report = registry.auction_pick(asked, load, trust, bids or {})
@@ -64,6 +61,17 @@ def rank_members(
         report |= {"best": every[0], "basis": _LEARNING}
     rows = [row for row in every if row["coverage"]]
     return Ranking(report, _with_room_first(rows, members), report.get("basis", _COVERAGE))
+
+
+def _offers(members: Mapping[str, Member], tags: list[str]) -> dict[str, list[str]]:
+    """Each member's abilities for the formulas, which know no wildcard. No tags stand as the one tag ANYTHING."""
+    own = {name: member.settings.abilities for name, member in members.items()}
+    if tags:
+        return {name: tags if ANYTHING in abilities else abilities for name, abilities in own.items()}
+    # Nobody expects a task that names no need to wait for a person, or to go to a model that edits no files.
+    programs = {name for name, member in members.items() if not member.is_handed_over}
+    takers = {name for name in programs if members[name].kind != "ofm"} or programs
+    return own | {name: [ANYTHING] if name in takers else [] for name in programs}
 
 
 def _with_room_first(rows: list[dict[str, Any]], members: Mapping[str, Member]) -> list[dict[str, Any]]:

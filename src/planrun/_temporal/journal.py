@@ -40,6 +40,10 @@ class TemporalJournal:
 
         return iter(self._runner.run(read()))
 
+    def _named(self, target: str) -> RunRecord:
+        """A run on Temporal has no label."""
+        return self.run(target)
+
     def _view(self, run_id: str) -> RunView:
         leg = self._runner.run(self._records.latest(run_id))
         return RunView(run_id, self._runner.run(leg.brief()).root)

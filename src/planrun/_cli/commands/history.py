@@ -27,7 +27,10 @@ def ps(past: bool, limit: int, as_json: bool, **_: Any) -> None:
 @temporal_option
 @shared_options()
 def show(run_id: str, op_id: str | None, follow: bool, html: str | None, as_json: bool, **_: Any) -> None:
-    """Show a run, or all about one of its nodes."""
+    """Show a run, or all about one of its nodes.
+
+    RUN may also be the plan_id of a plan that came over gRPC. If several have it, the newest is shown.
+    """
     from planrun._cli.history import show_node, show_run, write_report
 
     if html is not None and (follow or op_id is not None):

@@ -1,13 +1,12 @@
 """An agent's program, and the little of planrun's environment that it gets."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from planrun._executors.agent import Assignment, ExecutorSettings
+from planrun._executors.agent import Assignment, ExecutorSettings, environment_of
 from planrun._plan.errors import Mistake
 from planrun._process.runner import Command
 
@@ -22,8 +21,6 @@ MODEL_KEYS = tuple(
     for setting in ("API_KEY", "API_BASE", "BASE_URL")
 )
 """For the agents that work with any maker's models."""
-
-_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 
 
 class Program:
@@ -45,19 +42,10 @@ class Program:
         inherited = {
             name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in self._inherits)
         }
-        given = {name: _VARIABLE.sub(self._value, value) for name, value in self.settings.env.items()}
+        given = environment_of(self.name, self.settings)
         model = {"PLANRUN_MODEL": assignment.model} if assignment.model else {}
         env = {**inherited, "PWD": str(assignment.directory), **model, **sets, **given}
         return Command([*self._argv, *arguments, *self.settings.args], assignment.directory, env)
-
-    def _value(self, variable: re.Match[str]) -> str:
-        name, default = variable["name"], variable["default"]
-        if default is None and name not in os.environ:
-            raise Mistake(
-                f"The env of executor {self.name!r} needs the variable {name}, which is not set.",
-                "Set it, or give a default as in ${NAME:-default}.",
-            )
-        return os.environ.get(name) or default or ""
 
 
 def describe(command: Command) -> dict[str, Any]:
