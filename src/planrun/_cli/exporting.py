@@ -41,7 +41,7 @@ async def exporting(hurry: Stop) -> AsyncIterator[None]:
     finally:
         if flush:
             with Stop(hurry) as stop, stop.after(_FLUSH_SECONDS):
-                if isinstance(await Threads().run(flush, Attempt(stop, 0, lambda _: None)), Result):
+                if isinstance(await Threads().run(flush, Attempt(stop)), Result):
                     complain("planrun: the last spans could not be sent in time. Is the collector running?")
 
 

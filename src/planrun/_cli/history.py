@@ -1,4 +1,4 @@
-"""`planrun ps` and `planrun show`: they read the journal, and nothing else."""
+"""`planrun ps`, `show` and `prune`: they need the journal, and nothing else."""
 
 import os
 import stat
@@ -10,13 +10,14 @@ from planrun._cli.display import text
 from planrun._cli.display.choice import choose_display
 from planrun._cli.display.ending import details_of
 from planrun._cli.display.lines import JsonLines
-from planrun._cli.display.text import complain, duration, one_line, say
+from planrun._cli.display.text import complain, duration, say
 from planrun._cli.setup import open_journal
 from planrun._control.remote import listed
 from planrun._journal.journal import Journal, RunRecord
 from planrun._plan.errors import PlanrunError
+from planrun._plan.results import ACTIVE
 from planrun._plan.view import RunView
-from planrun._plan.wording import count, encodable
+from planrun._plan.wording import count, encodable, one_line
 
 _BATCH = 1000
 _FOLLOW_SECONDS = 0.05
@@ -72,7 +73,7 @@ def show_run(run_id: str, as_json: bool, follow: bool) -> None:
                 seen = batch[-1].seq
                 if batch[-1].event == "plan_complete":
                     state = journal.run(run_id).state
-            if not follow or state not in ("running", "paused"):
+            if not follow or state not in ACTIVE:
                 break
             display.update([])
             time.sleep(_FOLLOW_SECONDS)
@@ -91,7 +92,7 @@ def write_report(run_id: str, path: str, as_json: bool) -> None:
     for event in events:
         view.apply(event)
     # It may have ended while it was being read.
-    ended = view.end.state if view.end and state in ("running", "paused") else None
+    ended = view.end.state if view.end and state in ACTIVE else None
     page = render_page(view, events, ended or state, time.time())
     if path == "-":
         say(page)

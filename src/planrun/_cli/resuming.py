@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from planrun._cli.display import text
-from planrun._cli.display.text import complain, one_line, say, typed
+from planrun._cli.display.text import complain, say, typed
 from planrun._cli.exits import Exit
 from planrun._cli.running import see_through
 from planrun._cli.setup import TEMPORAL, Setup
 from planrun._journal.journal import Journal
 from planrun._plan.errors import DecisionNeeded
-from planrun._plan.wording import count, shorten
+from planrun._plan.wording import count, one_line, shorten
 
 _MOST_IN_FULL = 20
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from planrun._cli.display.text import as_json, complain, duration, one_line, say, table
+from planrun._cli.display.text import as_json, complain, duration, say, table
 from planrun._cli.exits import Exit
 from planrun._cli.running import see_through
 from planrun._cli.setup import Setup
@@ -17,7 +17,7 @@ from planrun._executors import models
 from planrun._journal.ledger import Standing
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.nodes import Call
-from planrun._plan.wording import harmless
+from planrun._plan.wording import harmless, one_line
 from planrun._tasks.office import Office
 from planrun._tasks.quota import changing_router
 from planrun._tasks.routing import best_of, rank_members

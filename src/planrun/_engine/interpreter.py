@@ -16,7 +16,7 @@ from planrun._plan.events import node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
 from planrun._plan.past import Past, Pasts
-from planrun._plan.results import CANCELED, NOT_REACHED, SKIPPED, Result, bad_expression, combined_effect, is_failure
+from planrun._plan.results import CANCELED, NOT_REACHED, SKIPPED, Result, bad_arguments, combined_effect, is_failure
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of
@@ -77,7 +77,7 @@ class Interpreter:
         try:
             return None if is_due or await self._evaluate("when", node.when, bool, scope) else SKIPPED
         except Mistake as mistake:
-            return bad_expression(mistake)
+            return bad_arguments(mistake)
 
     async def _ends_waiting(self, lock: asyncio.Lock, node: Node, op_id: str, stop: Stop) -> Result | None:
         """None once the node has the lock. A node that is paused first leaves it to other runs."""
@@ -102,7 +102,7 @@ class Interpreter:
             if isinstance(node, ForEach):
                 started.items = past.items if past else await self._items(node, scope)
         except Mistake as mistake:
-            result = bad_expression(mistake)
+            result = bad_arguments(mistake)
             self._host.emit(node_ended(node, op_id, result))
             return result
         self._host.emit(started)
@@ -180,7 +180,7 @@ class Interpreter:
         try:
             return replace(result, data=await self._host.evaluate(node.result, scope))
         except Mistake as mistake:
-            return bad_expression(mistake, result.effect)
+            return bad_arguments(mistake, result.effect)
 
     async def _clean_up(self, node: AnyOperator, result: Result, turn: str, scope: Scope, stop: Stop) -> Result:
         """Every `finally` node runs, even after one has failed. Only a hurry stops them."""

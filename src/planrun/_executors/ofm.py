@@ -12,7 +12,7 @@ import msgspec
 from planrun._executors.agent import Assignment, ExecutorSettings, Worked, environment_of
 from planrun._plan.errors import Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.results import Effect, FailureKind, failed, succeeded, too_large
+from planrun._plan.results import Effect, FailureKind, bad_arguments, failed, kind_of_status, succeeded, too_large
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable, shorten
@@ -78,7 +78,7 @@ class Ofm:
         try:
             request = self._request(assignment)
         except Mistake as mistake:
-            return Worked(failed("BAD_ARGUMENTS", mistake.message, mistake.hint, "none"))
+            return Worked(bad_arguments(mistake))
         model = request.body["model"]
         if stop.cause:
             return Worked(stop.result("none"), model)
@@ -192,12 +192,8 @@ def _read(body: bytearray) -> _Reply:
 
 
 def _kind(status: int, error_type: str) -> FailureKind:
-    if status in (401, 403):
-        return "INVALID_CREDENTIAL"
-    if status == 429:
-        return "RATE_LIMIT"
     if status >= 400:
-        return "UPSTREAM_DOWN" if status >= 500 else "BAD_REQUEST"
+        return kind_of_status(status)
     if 200 <= status < 300:
         return "UNKNOWN"
     lowered = error_type.lower()

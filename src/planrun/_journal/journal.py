@@ -16,6 +16,7 @@ from planrun._journal.pruning import prune
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
 from planrun._plan.nodes import Node
+from planrun._plan.results import ACTIVE
 from planrun._plan.view import RunView
 from planrun._plan.wording import encodable
 
@@ -61,7 +62,7 @@ class Journal:
         """The newest first. With `active`, only those that are running or paused now."""
         if active:
             unended = map(self._record, self._query(f"{_RUNS} WHERE ended IS NULL ORDER BY id DESC"))
-            return [record for record in unended if record.state in ("running", "paused")][:limit]
+            return [record for record in unended if record.state in ACTIVE][:limit]
         return list(map(self._record, self._query(f"{_RUNS} ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)))
 
     def run(self, run_id: str) -> RunRecord:

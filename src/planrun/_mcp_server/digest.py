@@ -6,7 +6,7 @@ import msgspec
 
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call, ForEach, Json, Parallel
-from planrun._plan.results import Failure, Result
+from planrun._plan.results import ACTIVE, Failure, Result
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
 from planrun._plan.wording import shorten
@@ -42,7 +42,7 @@ def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
     more: dict[str, Any] = {"canceled_because": view.cancel_reason}
     if len(page) < len(steps):
         more |= {"counts": +view.step_states, "next_offset": _next(offset + len(page), len(steps))}
-    if state in ("running", "paused"):
+    if state in ACTIVE:
         more["waiting"] = list(map(_question, view.questions()[:_FAILURES_IN_FULL]))
         going = "still going" if state == "running" else "paused, until control_plan or a person continues it"
         more["next"] = f"It is {going}. Do not send the plan again: call get_run with wait_ms, or control_plan."

@@ -12,6 +12,7 @@ from planrun._journal.journal import Journal
 from planrun._mcp_server.capabilities import catalogue
 from planrun._mcp_server.digest import digest, output_page
 from planrun._mcp_server.following import follow, follow_new
+from planrun._plan.results import ACTIVE
 from planrun._plan.view import RunView
 from planrun._runtime.core import Core
 
@@ -113,7 +114,7 @@ class PlanTools:
     async def _wait_for_other(self, run_id: str, deadline: float) -> None:
         def is_active() -> bool:
             with Journal(self._core.journal) as journal:
-                return journal.run(run_id).state in ("running", "paused")
+                return journal.run(run_id).state in ACTIVE
 
         while await asyncio.to_thread(is_active) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)

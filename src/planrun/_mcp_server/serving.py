@@ -36,7 +36,7 @@ def run_server(
 ) -> None:
     """Serve MCP until the client leaves or a signal comes: on stdio, or with `listen` as Streamable HTTP.
 
-    The first arguments are those of `Runtime`, except that there is always a journal.
+    The arguments up to `sandbox` are those of `Runtime`, except that there is always a journal.
     """
     sources = Sources(
         mcp=mcp,

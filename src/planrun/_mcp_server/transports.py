@@ -31,7 +31,7 @@ async def serve_stdio(server: Server[Any], stop: Stop) -> None:
 async def _lines(stop: Stop) -> AsyncIterator[str]:
     """The SDK's own reader cannot be stopped while the client is silent."""
     threads, stdin = Threads(), os.fdopen(0, "rb", closefd=False)
-    while isinstance(line := await threads.run(stdin.readline, Attempt(stop, 0, lambda _: None)), bytes) and line:
+    while isinstance(line := await threads.run(stdin.readline, Attempt(stop)), bytes) and line:
         yield line.decode(errors="replace")
 
 

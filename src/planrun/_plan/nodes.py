@@ -3,7 +3,7 @@
 A value that is computed when its node is reached is a template: JSON in which `{"$cel": TEXT}` stands for a value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct, field
@@ -92,3 +92,18 @@ def walk(root: Node) -> Iterator[Node]:
         if not isinstance(node, Call):
             stack += reversed(node.cleanup)
             stack += reversed(node.children)
+
+
+def steps_in(root: Node) -> list[Call]:
+    return [node for node in walk(root) if isinstance(node, Call)]
+
+
+def parents_of(nodes: Iterable[Node]) -> dict[int, tuple[Node, bool]]:
+    """By each child's index, its parent, and whether that runs it once for each item."""
+    return {
+        child.index: (node, in_body and isinstance(node, ForEach))
+        for node in nodes
+        if not isinstance(node, Call)
+        for children, in_body in ((node.children, True), (node.cleanup, False))
+        for child in children
+    }

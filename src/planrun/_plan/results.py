@@ -34,6 +34,8 @@ FailureKind: TypeAlias = Literal[
     "UPSTREAM_DOWN",
 ]
 
+ACTIVE = ("running", "paused")
+"""The states of a node, or a run, that has begun and not ended."""
 UNFINISHED: frozenset[State] = frozenset({"pending", "running", "paused"})
 RECORD_FIELDS = ("ok", "state", "effect", "failure", "text", "lines", "data", "content", "items")
 
@@ -103,8 +105,15 @@ def failed(kind: FailureKind, message: str, hint: str, effect: Effect) -> Result
     return Result("failed", effect, Failure(kind, message, hint))
 
 
-def bad_expression(mistake: Mistake, effect: Effect = "none") -> Result:
+def bad_arguments(mistake: Mistake, effect: Effect = "none") -> Result:
     return failed("BAD_ARGUMENTS", mistake.message, mistake.hint, effect)
+
+
+def kind_of_status(status: int) -> FailureKind:
+    """For an HTTP status of 400 or more."""
+    if status in (401, 403):
+        return "INVALID_CREDENTIAL"
+    return "RATE_LIMIT" if status == 429 else "UPSTREAM_DOWN" if status >= 500 else "BAD_REQUEST"
 
 
 def timed_out(op_id: str, seconds: float) -> Result:

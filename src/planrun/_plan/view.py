@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event, Moment
-from planrun._plan.nodes import Call, ForEach, Node, walk
-from planrun._plan.results import UNFINISHED, State, is_failure
+from planrun._plan.nodes import Call, Node, parents_of, walk
+from planrun._plan.results import ACTIVE, UNFINISHED, State, is_failure
 from planrun._plan.rows import Row
 from planrun._plan.wording import suggest
 
@@ -20,13 +20,7 @@ class RunView:
         self.run_id = run_id
         self.nodes = list(walk(plan))
         self.root = Row(plan, (), None)
-        self._parents = {
-            child.index: (node, in_loop and isinstance(node, ForEach))
-            for node in self.nodes
-            if not isinstance(node, Call)
-            for children, in_loop in ((node.children, True), (node.cleanup, False))
-            for child in children
-        }
+        self._parents = parents_of(self.nodes)
         self._rows = {(0, plan.op_id): self.root}
         self._latest: dict[int, Row] = {}
         self.started = 0.0
@@ -114,7 +108,7 @@ class RunView:
             tally[state] += state != "pending"
         row.state = state
         self.troubled.pop(row, None)
-        if state in ("running", "paused"):
+        if state in ACTIVE:
             self.active[row] = None
         else:
             self.active.pop(row, None)

@@ -43,6 +43,10 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda control: control[0].encode("unicode_escape").decode(), plain)
 
 
+def one_line(text: str, most: int = 200) -> str:
+    return shorten(harmless(" ".join(text[: 4 * most].split())), most)
+
+
 def encodable(text: str) -> str:
     """Spell out lone surrogates, which file names and exceptions can hold but JSON and SQLite cannot."""
     return text.encode(errors="backslashreplace").decode()

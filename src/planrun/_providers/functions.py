@@ -13,7 +13,7 @@ import msgspec
 
 from planrun._plan.errors import ConfigError, Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.results import Result, failed, succeeded
+from planrun._plan.results import Result, bad_arguments, failed, succeeded
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._providers.catalog import FUNCTIONS
@@ -48,7 +48,7 @@ class Functions:
         try:
             keywords = _convert(args, function.types) if args else args
         except Mistake as mistake:
-            return failed("BAD_ARGUMENTS", mistake.message, mistake.hint, "none")
+            return bad_arguments(mistake)
         task = asyncio.current_task()
         assert task is not None
         earlier_cancels = task.cancelling()

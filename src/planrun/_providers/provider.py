@@ -63,13 +63,17 @@ async def nobody(question: Question, stop: Stop) -> Answer:
     return Answer("deny", "Nobody can be asked here.")
 
 
+def _unheard(progress: Progress, /) -> None:
+    """For a call whose progress nobody follows."""
+
+
 class Attempt(NamedTuple):
     """One try at a call."""
 
     stop: Stop
-    grace: float
+    grace: float = 0
     """How long the call may go on after a stop, before it is cut short."""
-    report: Report
+    report: Report = _unheard
     follows_up: bool = False
     """Whether this is the status or cancel call of a job."""
     ask: Ask = nobody

@@ -9,7 +9,7 @@ from planrun._plan.nodes import Call, Json
 from planrun._plan.questions import ANSWERS
 from planrun._plan.results import Failure, Result, parse_container
 from planrun._plan.rows import Row
-from planrun._plan.wording import harmless, listing, shorten
+from planrun._plan.wording import harmless, listing, one_line, shorten
 from planrun._report.outline import Line
 from planrun._report.timeline import Attempt
 
@@ -21,7 +21,7 @@ _TO_FILL_IN = {"approval": "", "deliverable": " TEXT", "input": " JSON"}
 
 
 def label(text: str) -> str:
-    return shorten(harmless(" ".join(text[: 4 * _LONGEST_LABEL].split())), _LONGEST_LABEL)
+    return one_line(text, _LONGEST_LABEL)
 
 
 def _present(fields: dict[str, Json]) -> dict[str, Json]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from planrun._plan.nodes import Call, ForEach, Json
-from planrun._plan.results import UNFINISHED
+from planrun._plan.results import ACTIVE
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
 from planrun._report.critical_path import Span, critical_path
@@ -57,7 +57,7 @@ def outline(view: RunView, timeline: Timeline) -> list[Line]:
 
 
 def _state_of(row: Row, trail: Trail) -> str:
-    is_left_open = row.state in UNFINISHED and row.state != "pending" and trail.attempts
+    is_left_open = row.state in ACTIVE and trail.attempts
     return trail.attempts[-1].state if is_left_open else row.state
 
 

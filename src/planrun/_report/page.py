@@ -9,6 +9,7 @@ from importlib.resources import files
 import jinja2
 
 from planrun._plan.events import Event
+from planrun._plan.results import ACTIVE
 from planrun._plan.view import RunView
 from planrun._report.contents import Contents, label
 from planrun._report.outline import Line, outline
@@ -19,7 +20,7 @@ _SCRIPTS = ("common.js", "summary.js", "details.js", "tree.js")
 
 def render_page(view: RunView, events: Sequence[Event], state: str, now: float) -> str:
     """`view` has had `events` applied. `state` is the run's, as the journal gives it."""
-    is_live = state in ("running", "paused")
+    is_live = state in ACTIVE
     timeline = Timeline(view.nodes, events, now if is_live else None)
     lines = outline(view, timeline)
     first = _first_to_show(view, lines)
@@ -69,7 +70,7 @@ def _first_to_show(view: RunView, lines: list[Line]) -> Line:
 def _notice(view: RunView, state: str, first: Line) -> str:
     if state == "interrupted":
         return "The process that ran it is gone, or could not write to the journal."
-    if state in ("running", "paused"):
+    if state in ACTIVE:
         return "The run had not ended when this page was made. The page does not update."
     if view.end and view.end.failure:
         return label(view.end.failure.message)

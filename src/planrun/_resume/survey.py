@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from planrun._plan.errors import Doubt
-from planrun._plan.nodes import Call, Fallback, ForEach, Node, Race, walk
+from planrun._plan.nodes import Call, Fallback, ForEach, Node, Race, steps_in
 from planrun._plan.past import Past
 from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
 from planrun._plan.rows import Row
@@ -49,7 +49,7 @@ class Survey:
             if past and past.settled:
                 return
             if isinstance(node, Call | ForEach):
-                yield from (each for each in walk(node) if isinstance(each, Call))
+                yield from steps_in(node)
             else:
                 for child in (*node.children, *node.cleanup):
                     yield from left(child)

@@ -12,7 +12,7 @@ from planrun._journal.journal import Journal
 from planrun._plan.events import MOMENTS
 from planrun._plan.nodes import Call
 from planrun._plan.questions import Answer
-from planrun._plan.results import UNFINISHED
+from planrun._plan.results import ACTIVE
 from planrun._runtime.execution import Execution
 
 _RECORDING_SECONDS = 1
@@ -101,7 +101,7 @@ def _doubts(run: Execution) -> list[str]:
     for row in run.view().rows():
         if row.cancel_error:
             notes.append(f"op {row.op_id}: {row.cancel_error}")
-        if isinstance(row.node, Call) and row.state in UNFINISHED and row.state != "pending":
+        if isinstance(row.node, Call) and row.state in ACTIVE:
             notes.append(f"op {row.op_id} has not stopped yet")
         elif isinstance(row.node, Call) and row.result and row.result.effect == "unknown":
             notes.append(f"op {row.op_id} has effect unknown, and may still be acting")

@@ -3,7 +3,7 @@
 import re
 
 from planrun._plan.errors import Mistake
-from planrun._plan.nodes import TASK, Call, Node, walk
+from planrun._plan.nodes import TASK, Node, steps_in
 from planrun._plan.wording import closest
 from planrun._providers.catalog import BUILTINS, Catalog
 from planrun._runtime.config import Config
@@ -18,7 +18,7 @@ async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[st
     for number, rule in enumerate(config.policy, 1):
         texts = (text for found in _COMPARED.finditer(rule.when) for text in re.findall(_TEXT, found[1] or found[2]))
         named += [(f"Policy rule {number}", text[1:-1]) for text in texts]
-    started = {BUILTINS} | {node.provider for node in walk(checked) if isinstance(node, Call) and node.provider}
+    started = {BUILTINS} | {call.provider for call in steps_in(checked) if call.provider}
     listings = await catalog.listings(started)
     caps = {TASK} | {tool.cap for each in listings.values() if not isinstance(each, Mistake) for tool in each.values()}
     unasked = tuple(f"{name}." for name in catalog.providers.keys() - started)

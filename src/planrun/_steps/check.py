@@ -9,7 +9,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.check import check_expressions, names_in
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
-from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, walk
+from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, steps_in
 from planrun._plan.problems import Problems, dotted
 from planrun._providers.builtins.provider import builtin_faults
 from planrun._providers.catalog import BUILTINS, Catalog, Unlisted
@@ -32,9 +32,7 @@ async def check_plan(document: Json, inputs: Mapping[str, Json], catalog: Catalo
     """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem."""
     problems = Problems()
     root = build_plan(document, shared.limits, problems)
-    return await _check(
-        root, [node for node in walk(root) if isinstance(node, Call)], inputs, catalog, shared, problems
-    )
+    return await _check(root, steps_in(root), inputs, catalog, shared, problems)
 
 
 async def check_again(

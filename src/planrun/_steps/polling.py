@@ -8,7 +8,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call
-from planrun._plan.results import NOT_REACHED, Effect, Result, bad_expression, combined_effect, with_output
+from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, combined_effect, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.wording import count, kind_of, shorten
 from planrun._steps.repeating import is_final
@@ -36,7 +36,7 @@ async def send_until(
                 return replace(result, effect=last.effect) if result.effect == "none" else result
         except Mistake as mistake:
             # A call that failed has no data to read. Its failure is the one to report.
-            return with_output(bad_expression(mistake, result.effect), result) if result.ok else result
+            return with_output(bad_arguments(mistake, result.effect), result) if result.ok else result
         last, answers = result, answers + 1
         effect = "stopped" if read_only else last.effect
         await stop.sleep(call.every)

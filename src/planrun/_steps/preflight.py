@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from planrun._plan.events import Event, node_ended
-from planrun._plan.nodes import Call, Node, walk
+from planrun._plan.nodes import Call, Node, steps_in
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
 from planrun._steps.call_work import CallWork
@@ -15,7 +15,7 @@ from planrun._steps.context import Shared
 
 async def preflight(root: Node, shared: Shared, emit: Callable[[Event], None], stop: Stop) -> Result | None:
     """A bad call ends, with its ancestors, the root last."""
-    calls = [node for node in walk(root) if isinstance(node, Call)]
+    calls = steps_in(root)
     prepared = await asyncio.gather(*(CallWork(shared, call).prepare(call.args, stop) for call in calls))
     bad, rules = {}, {}
     for call, each in zip(calls, prepared, strict=True):

@@ -10,7 +10,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
 from planrun._plan.past import Past
-from planrun._plan.results import Effect, Result, bad_expression, failed, too_large
+from planrun._plan.results import Effect, Result, bad_arguments, failed, too_large
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._providers.provider import Attempt, Unavailable
@@ -53,7 +53,7 @@ class Step:
             if call.computed and past.args is None:
                 args = self._context.evaluator.evaluate(call.args, self._scope)
         except Mistake as mistake:
-            return self._ended(bad_expression(mistake), past.effect)
+            return self._ended(bad_arguments(mistake), past.effect)
         try:
             if past.job is None:
                 latest = await self._try(args, stop)
@@ -90,7 +90,7 @@ class Step:
         try:
             ready = await self._work.prepare(secrets.reveal(args, call.args) if call.computed else args, stop)
         except Mistake as mistake:
-            return bad_expression(mistake)
+            return bad_arguments(mistake)
         if isinstance(ready, Result):
             return ready
         self._sent_args, self._repeatable, self._only_reads = ready.args, ready.repeatable, ready.read_only
@@ -181,7 +181,7 @@ class Step:
         if shared.call_grace and self._call.timeout is None:
             grace = shared.call_grace
         try:
-            result = await self._work.send(self._sent_args, Attempt(stop, grace, voice.report, False, voice.ask, job))
+            result = await self._work.send(self._sent_args, Attempt(stop, grace, voice.report, ask=voice.ask, job=job))
         except Unavailable as unavailable:
             return unavailable.result
         except Exception as error:  # noqa: BLE001

@@ -2,7 +2,7 @@
 
 from planrun._plan.errors import JournalError, Mistake
 from planrun._plan.nodes import TASK, Call, Json
-from planrun._plan.results import Result, bad_expression, failed
+from planrun._plan.results import Result, failed
 from planrun._plan.stop import Stop
 from planrun._providers.provider import Attempt
 from planrun._steps.context import Context
@@ -34,10 +34,7 @@ class TaskWork:
 
     async def _commit(self, args: Json) -> Commission | Result:
         context, office = self._context, self._context.shared.office
-        try:
-            order = read_order(args)
-        except Mistake as mistake:
-            return bad_expression(mistake)
+        order = read_order(args)
         if isinstance(directory := directory_of(order, office.workspace), Result):
             return directory
         commission = Commission(office, order, directory, self._account, context.purse)

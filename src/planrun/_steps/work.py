@@ -23,7 +23,7 @@ class Ready(NamedTuple):
 
 class Work(Protocol):
     async def prepare(self, args: Json, stop: Stop) -> Ready | Result:
-        """Sends nothing. A result means that it cannot be sent."""
+        """Sends nothing. A result, or a Mistake that is raised, means that it cannot be sent."""
 
     async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
         """Send what was last prepared, once. It may raise Unavailable."""

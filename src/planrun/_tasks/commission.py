@@ -11,7 +11,7 @@ from planrun._executors.agent import Agent, Assignment, Worked
 from planrun._journal.ledger import Holder, Ledger
 from planrun._plan.errors import JournalError, Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.results import Result, bad_expression, failed, with_output
+from planrun._plan.results import Result, bad_arguments, failed, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.tasks import Task, TaskStatus
 from planrun._plan.wording import encodable
@@ -94,7 +94,7 @@ class Commission:
         try:
             agent = office.agent(self.member, self._task, attempt.ask)
         except Mistake as mistake:
-            return bad_expression(mistake)
+            return bad_arguments(mistake)
         if not self._complaint:
             await self.site.start_over(stop)
         if not office.routes_models(self.member, self._order.model):

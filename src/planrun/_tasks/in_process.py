@@ -43,7 +43,7 @@ class Plugged:
         context = ExecContext(str(assignment.directory), assignment.task_id, assignment.prompt, name)
         task = msgspec.structs.replace(self._task, project_dir=context.project_dir)
         function = Functions({name: partial(self._executor.run, task, context)})
-        result = await function.call((await function.tools())[name], {}, Attempt(stop, self._grace, lambda _: None))
+        result = await function.call((await function.tools())[name], {}, Attempt(stop, self._grace))
         if not result.ok:
             return Worked(result)
         try:

@@ -22,7 +22,7 @@ from planrun._providers.builtins.workspace import Workspace
 from planrun._providers.provider import Ask, nobody
 from planrun._tasks.in_process import HandedOver, Plugged
 from planrun._tasks.order import directory_of, read_order
-from planrun._tasks.quota import router_state
+from planrun._tasks.quota import SHARED, router_state
 from planrun._tasks.roster import Member, Roster, named
 from planrun._tasks.routing import Strategy, best_of, rank_members
 
@@ -40,7 +40,7 @@ class Office:
     limits: Limits
     timing: Timing
     secrets: Secrets
-    router: str = "default"
+    router: str = SHARED
     """Whose counts of the models' quotas its tasks add to."""
     owner: str = ""
     """This process's name in the journal, by which others tell whether its tasks are still load."""

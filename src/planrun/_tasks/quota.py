@@ -10,18 +10,20 @@ from planrun._executors.models import ModelSettings, RouterState
 from planrun._journal.ledger import Ledger
 from planrun._plan.results import Result
 
+SHARED = "default"
+"""The router of the config's pools."""
 _OUR_OWN_DOING = ("BAD_ARGUMENTS", "DISPATCH_FAILED", "NOT_EXECUTABLE")
 
 
-def router_state(ledger: Ledger, namespace: str = "default") -> RouterState:
-    return ledger.state(f"models/{namespace}", RouterState)
+def router_state(ledger: Ledger, router: str = SHARED) -> RouterState:
+    return ledger.state(f"models/{router}", RouterState)
 
 
 @contextmanager
-def changing_router(ledger: Ledger, namespace: str = "default") -> Iterator[RouterState]:
-    state = router_state(ledger, namespace)
+def changing_router(ledger: Ledger, router: str = SHARED) -> Iterator[RouterState]:
+    state = router_state(ledger, router)
     yield state
-    ledger.save(f"models/{namespace}", state)
+    ledger.save(f"models/{router}", state)
 
 
 def reserve(ledger: Ledger, settings: ModelSettings, router: str, tried: list[str]) -> str | None:

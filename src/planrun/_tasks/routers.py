@@ -10,8 +10,8 @@ from planrun._executors.models import ModelSettings
 from planrun._journal.ledger import Ledger
 from planrun._plan.nodes import Json
 from planrun._plan.results import parse_container
+from planrun._tasks.quota import SHARED
 
-SHARED = "default"
 _KEYS = ("window_seconds", "threshold_pct", "free_pool", "paid_pool")
 
 

@@ -13,7 +13,7 @@ from planrun._journal.recorder import Recorder
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Call, walk
+from planrun._plan.nodes import steps_in
 from planrun._resume.outlook import loss_of
 from planrun._runtime.core import Core
 from planrun._steps.check import check_again
@@ -147,12 +147,12 @@ class Activities:
 
     async def _review(self, review: Review) -> Findings:
         core, wanted = self._core, set(review.steps)
-        steps = [node for node in walk(review.root) if isinstance(node, Call) and node.index in wanted]
+        steps = [call for call in steps_in(review.root) if call.index in wanted]
         try:
             await check_again(review.root, steps, review.inputs, core.catalog, core.shared)
         except PlanError as error:
             # Whether another worker's step may have a secret is for that worker to say.
-            others = {node.op_id for node in walk(review.root) if isinstance(node, Call) and node.index not in wanted}
+            others = {call.op_id for call in steps_in(review.root) if call.index not in wanted}
             if problems := [problem for problem in error.problems if problem.op_id not in others]:
                 return Findings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
         return Findings([], await asyncio.gather(*(loss_of(call, job, core.shared) for call, job in review.jobs)))

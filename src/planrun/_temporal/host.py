@@ -19,7 +19,7 @@ from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import markers
 from planrun._plan.nodes import CEL, Call, Json
 from planrun._plan.past import Past
-from planrun._plan.results import NOT_REACHED, Result, bad_expression, combined_effect, failed
+from planrun._plan.results import NOT_REACHED, Result, bad_arguments, combined_effect, failed
 from planrun._plan.rows import Row
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.view import RunView
@@ -114,7 +114,7 @@ class WorkflowHost:
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
             return await self._see_through(call, op_id, _names(call.until, scope), stop, past, given_up)
         except Mistake as mistake:
-            return self._ended(call, op_id, bad_expression(mistake, past.effect))
+            return self._ended(call, op_id, bad_arguments(mistake, past.effect))
         finally:
             for number in given_up:
                 del self._handed_on[number]

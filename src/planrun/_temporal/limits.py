@@ -43,12 +43,12 @@ def size_of(value: Json) -> int:
 def replay_time(root: Node) -> timedelta:
     """How long a worker has for one turn of a workflow. One that takes a run over must replay it all in that time."""
     is_open_ended = any(isinstance(node, ForEach) and not isinstance(node.items, list) for node in walk(root))
-    return timedelta(seconds=10 + 0.03 * (STEPS if is_open_ended else _steps_in(root)))
+    return timedelta(seconds=10 + 0.03 * (STEPS if is_open_ended else _step_count(root)))
 
 
 def note_misfits(root: Node, inputs: Json, problems: Problems) -> None:
     """What this back end cannot do."""
-    if (steps := _steps_in(root)) > STEPS:
+    if (steps := _step_count(root)) > STEPS:
         problems.add(0, "", f"It has {steps:,} steps, and a run on Temporal may have {STEPS:,}.", "Split it up.")
     if size_of([root, inputs]) > PLAN_BYTES:
         message = f"With its inputs it is over {PLAN_BYTES:,} bytes, the limit on Temporal."
@@ -67,9 +67,9 @@ def _misfits(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "args", f"They are over {STEP_BYTES:,} bytes, the limit on Temporal.", "Keep bulky data in files."
 
 
-def _steps_in(node: Node) -> int:
+def _step_count(node: Node) -> int:
     """A list that is computed counts as one item, and an empty operator as a step."""
     if isinstance(node, Call):
         return 1
     turns = len(node.items) if isinstance(node, ForEach) and isinstance(node.items, list) else 1
-    return turns * max(sum(map(_steps_in, node.children)), 1) + sum(map(_steps_in, node.cleanup))
+    return turns * max(sum(map(_step_count, node.children)), 1) + sum(map(_step_count, node.cleanup))

@@ -96,14 +96,13 @@ class Extension:
                 stop.hurry.request()
         self.unconfirmed = [event for event in self.unconfirmed if event.seq > standing.recorded]
         if self._start and standing.recorded >= self._start[0]:
-            (_, then), self._start = self._start, None
-            then(None)
+            self.let_go()
         for op_id, (question, _) in list(self._controls.waiting.items()):
             if standing.answer and standing.answer[0] == question.seq and self._controls.is_asking(question):
                 self._controls.answer(op_id, standing.answer[1])
 
     def let_go(self) -> None:
-        """The step has ended, so nothing waits for a confirmation any more."""
+        """The start is confirmed, or the step has ended, so nothing waits for a confirmation any more."""
         if self._start:
             (_, then), self._start = self._start, None
             then(None)

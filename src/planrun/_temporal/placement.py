@@ -15,6 +15,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowFailureError
 
+from planrun._executors.protocol import DELEGATE, MANUAL
 from planrun._executors.registry import split_need_tags
 from planrun._plan.errors import Mistake, PlanError, Problem
 from planrun._plan.nodes import Call, Json, Node, walk
@@ -208,7 +209,7 @@ def _may_get(offer: Offer, home: Offer, call: Call) -> bool:
 
 def _can_do(offer: Offer, task: Call) -> bool:
     if name := task.args.get("executor"):
-        return name in (*offer.executors, "manual", "McpDelegateExecutor")
+        return name in (*offer.executors, MANUAL, DELEGATE)
     wanted = {ANYTHING, *split_need_tags(task.args.get("need", ""))}
     return any(wanted == {ANYTHING} or wanted.intersection(tags) for tags in offer.executors.values())
 

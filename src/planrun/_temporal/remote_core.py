@@ -14,7 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from planrun._plan.build import build_plan
 from planrun._plan.errors import JournalError
 from planrun._plan.events import Event
-from planrun._plan.nodes import Call, Json, walk
+from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems
 from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
@@ -66,7 +66,7 @@ class RemoteCore:
     async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> Brief:
         problems, given = Problems(), plain_copy(inputs or {}, "input", self.limits)
         root = build_plan(document, self.limits, problems)
-        steps = [node for node in walk(root) if isinstance(node, Call)]
+        steps = steps_in(root)
         with explained():
             placed = await Placement(self._client, self._wishes).place(root, steps, given, problems)
         return Brief("", root, given, placed.home, placed.read_only)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opentelemetry import context, propagate, trace
 
 from planrun._plan.events import Event
-from planrun._plan.nodes import Call, ForEach, Node, walk
+from planrun._plan.nodes import Call, Node, parents_of, walk
 from planrun._plan.results import UNFINISHED
 from planrun._process.runner import TRACE_CONTEXT
 from planrun._tracing import conventions
@@ -27,12 +27,7 @@ class RunTrace:
         self._run_id = run_id
         self._tracer = trace.get_tracer("planrun")
         self._nodes = list(walk(root))
-        self._parents: dict[int, tuple[Node, bool]] = {}
-        """By index, a node's parent, and whether that runs it once for each item."""
-        for node in self._nodes:
-            if not isinstance(node, Call):
-                self._parents |= {child.index: (node, isinstance(node, ForEach)) for child in node.children}
-                self._parents |= {child.index: (node, False) for child in node.cleanup}
+        self._parents = parents_of(self._nodes)
         self._open: dict[tuple[int, str], _Open] = {}
         name, attributes = conventions.of_run(run_id)
         self._run = _Open(self._tracer.start_span(name, attributes=attributes))

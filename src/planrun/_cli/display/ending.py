@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from planrun._cli.display.questions import how_to_answer, question_text
-from planrun._cli.display.text import arguments, as_json, duration, in_words, one_line, run_in_command, tally, title
+from planrun._cli.display.text import arguments, as_json, duration, in_words, run_in_command, tally, title
 from planrun._plan.nodes import Call, Json
-from planrun._plan.results import Result
+from planrun._plan.results import ACTIVE, Result
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
-from planrun._plan.wording import count, harmless, listing, shorten
+from planrun._plan.wording import count, harmless, listing, one_line, shorten
 
 Line: TypeAlias = tuple[str, str]
 """Text, and the style that a terminal gives it."""
@@ -48,7 +48,7 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield _wrapped("Why: the process that ran it is gone, or could not write to the journal.", width), ""
     if state == "paused":
         yield f"Next: planrun continue {run}", "cyan"
-    for question in view.questions()[:_MOST_IN_DOUBT] if state in ("running", "paused") else ():
+    for question in view.questions()[:_MOST_IN_DOUBT] if state in ACTIVE else ():
         yield f"\n{question_text(question)}", "yellow"
         yield how_to_answer(question), "cyan"
     rows = _worth_a_word(view, state)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.questions import how_to_answer, question_text
-from planrun._cli.display.text import arguments, as_json, duration, one_line, say, title
+from planrun._cli.display.text import arguments, as_json, duration, say, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
+from planrun._plan.wording import one_line
 
 
 class JsonLines:

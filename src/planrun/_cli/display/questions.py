@@ -1,9 +1,9 @@
 """A question, for the person who is to answer it. The arguments are never cut: they are what is approved."""
 
-from planrun._cli.display.text import as_json, one_line, run_in_command, typed
+from planrun._cli.display.text import as_json, run_in_command, typed
 from planrun._plan.events import Event
 from planrun._plan.questions import ANSWERS
-from planrun._plan.wording import harmless
+from planrun._plan.wording import harmless, one_line
 
 
 def question_text(question: Event) -> str:

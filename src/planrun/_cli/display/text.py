@@ -14,14 +14,10 @@ from planrun._cli.setup import TEMPORAL
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
 from planrun._plan.rows import Row
-from planrun._plan.wording import harmless, shorten
+from planrun._plan.wording import harmless, one_line
 
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 _TALLY_ORDER: tuple[State, ...] = ("failed", "timeout", "canceled", "succeeded", "skipped", "running", "paused")
-
-
-def one_line(text: str, most: int = 200) -> str:
-    return shorten(harmless(" ".join(text[: 4 * most].split())), most)
 
 
 def as_json(value: Json, indent: int = -1) -> str:

@@ -13,12 +13,13 @@ from rich.text import Text
 from planrun._cli.display.ending import ending_of
 from planrun._cli.display.layout import Folded, lay_out
 from planrun._cli.display.questions import how_to_answer
-from planrun._cli.display.text import arguments, duration, in_words, one_line, run_in_command, silence, tally, title
+from planrun._cli.display.text import arguments, duration, in_words, run_in_command, silence, tally, title
 from planrun._plan.events import Event
 from planrun._plan.nodes import Call
-from planrun._plan.results import UNFINISHED
+from planrun._plan.results import ACTIVE, UNFINISHED
 from planrun._plan.rows import Row
 from planrun._plan.view import RunView
+from planrun._plan.wording import one_line
 
 _MARKS = {
     "pending": ("·", "dim"),
@@ -68,7 +69,7 @@ class Tree:
 
     def finish(self, state: str) -> None:
         self._measure()
-        now = time.time() if state in ("running", "paused") else self._view.last_heard
+        now = time.time() if state in ACTIVE else self._view.last_heard
         try:
             if self._live:
                 self._live.stop()
@@ -120,7 +121,7 @@ def _may_yet_run(row: Row, run_state: str) -> bool:
 
 
 def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:
-    lost = run_state == "interrupted" and row.state in ("running", "paused")
+    lost = run_state == "interrupted" and row.state in ACTIVE
     state = "interrupted" if lost else row.state
     mark, style = _MARKS[state]
     if state == "running" and run_state == "live":

@@ -17,7 +17,7 @@ from planrun._executors.agents.cli import Dialect
 from planrun._executors.agents.program import Program
 from planrun._executors.agents.report import Report, Trouble, trouble_from
 from planrun._plan.errors import Mistake
-from planrun._plan.results import Effect, Result, bad_expression, parse_container, too_large
+from planrun._plan.results import Effect, Result, bad_arguments, parse_container, too_large
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.child import Child
@@ -172,7 +172,7 @@ async def run_session(
                 stdin=True,
             )
         except Mistake as mistake:
-            return report.not_started(bad_expression(mistake))
+            return report.not_started(bad_arguments(mistake))
         except NotStarted as refusal:
             return report.not_started(refusal.result)
         child.closed[1].add_done_callback(pipes.hang_up)

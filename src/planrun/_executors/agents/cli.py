@@ -9,7 +9,7 @@ from planrun._executors.agent import Assignment, Worked
 from planrun._executors.agents.program import Program, describe
 from planrun._executors.agents.report import Report, Trouble
 from planrun._plan.errors import Mistake
-from planrun._plan.results import bad_expression, failed, parse_container, too_large
+from planrun._plan.results import bad_arguments, failed, parse_container, too_large
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable
 from planrun._process.runner import Command, Ended, NotStarted, Processes
@@ -81,7 +81,7 @@ class CliAgent:
                 with TemporaryDirectory(prefix="planrun-", ignore_cleanup_errors=True) as scratch:
                     ended = await self._follow(self._dialect(assignment, Path(scratch), report), enough)
             except Mistake as mistake:
-                return report.not_started(bad_expression(mistake))
+                return report.not_started(bad_arguments(mistake))
             except NotStarted as refusal:
                 return report.not_started(refusal.result)
             except OSError as error:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from planrun._executors.agent import Worked
 from planrun._executors.attribution import executor_missing_hint
-from planrun._plan.results import Effect, Failure, FailureKind, Result, failed, succeeded
+from planrun._plan.results import Effect, Failure, FailureKind, Result, failed, kind_of_status, succeeded
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable, ending, shorten
 from planrun._process.runner import Ended, describe_exit
@@ -54,13 +54,9 @@ def trouble_from(said: str, status: object = None) -> Trouble:
     said = shorten(said.strip(), 2000)
     if not isinstance(status, int):
         status = int(found[1]) if (found := _STATUS.search(said)) else 0
-    if status in (401, 403):
-        return Trouble("INVALID_CREDENTIAL", said)
-    if status == 429:
-        return Trouble("RATE_LIMIT", said)
-    if status >= 500:
-        return Trouble("UPSTREAM_DOWN", said)
-    if status >= 400 or _UNKNOWN_MODEL.search(said):
+    if status >= 400:
+        return Trouble(kind_of_status(status), said)
+    if _UNKNOWN_MODEL.search(said):
         return Trouble("BAD_REQUEST", said)
     return Trouble(next((kind for kind, words in _WORDS.items() if words.search(said)), "UNKNOWN"), said)
 

@@ -142,7 +142,7 @@ class Job:
     async def _call(self, tool: Tool, stop: Stop) -> Result:
         args = {} if self.run_id is None else {"run_id": self.run_id}
         with Stop(stop) as own, own.after(self._timing.job_patience, tool.cap):
-            attempt = Attempt(own, 0, lambda _: None, follows_up=True, ask=self._attempt.ask)
+            attempt = Attempt(own, follows_up=True, ask=self._attempt.ask)
             return own.cause or await self._provider.call(tool, args, attempt)
 
     async def poll(self, stop: Stop) -> _Status:

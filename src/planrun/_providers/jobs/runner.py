@@ -31,7 +31,7 @@ class Jobs:
     async def loss_of(self, provider: Provider, tool: Tool, run_id: str) -> Effect | None:
         """None if a job that was started earlier can be picked up, or else what became of it. Raises Unavailable."""
         stop = Stop()
-        job = await self._existing(provider, tool, Attempt(stop, 0, lambda _: None, job=run_id))
+        job = await self._existing(provider, tool, Attempt(stop, job=run_id))
         status = await job.poll(stop)
         if status.state is None or status.is_disowned:
             return "unknown"

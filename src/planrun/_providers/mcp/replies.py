@@ -5,7 +5,7 @@ from http import HTTPStatus
 import mcp_types
 from mcp.shared.exceptions import MCPError
 
-from planrun._plan.results import Effect, FailureKind, Result, failed, succeeded, too_large, with_output
+from planrun._plan.results import Effect, FailureKind, Result, failed, kind_of_status, succeeded, too_large, with_output
 from planrun._plan.wording import encodable, shorten
 from planrun._providers.mcp.delivery import Delivery
 
@@ -14,6 +14,12 @@ _IN_DOUBT = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.P
 # A server may give these after it has begun on a call. With the rest of 4xx, it turns the request away.
 _READ_AND_REFUSED = (400, 409, 422, 424)
 _LONGEST_MESSAGE = 2000
+_HTTP_HINTS: dict[FailureKind, str] = {
+    "INVALID_CREDENTIAL": "Check its headers in the MCP file. planrun does not log in with OAuth.",
+    "RATE_LIMIT": "Wait, or make fewer calls at once with max_parallel.",
+    "BAD_REQUEST": "Check its url and type in the MCP file.",
+    "UPSTREAM_DOWN": "See the server's log for what it did.",
+}
 
 
 def result_of(reply: mcp_types.CallToolResult, most_bytes: int) -> Result:
@@ -81,15 +87,8 @@ def _visits(data: object) -> str:
 
 
 def _http_failure(server: str, status: int, session_lost: bool, said: str) -> Result:
-    kind: FailureKind
-    effect: Effect = "none"
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        kind, hint = "INVALID_CREDENTIAL", "Check its headers in the MCP file. planrun does not log in with OAuth."
-    elif status == HTTPStatus.TOO_MANY_REQUESTS:
-        kind, hint = "RATE_LIMIT", "Wait, or make fewer calls at once with max_parallel."
-    elif status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.REQUEST_TIMEOUT:
-        kind, hint = "BAD_REQUEST", "Check its url and type in the MCP file."
-        effect = "finished" if status in _READ_AND_REFUSED and not session_lost else "none"
-    else:
-        kind, hint, effect = "UPSTREAM_DOWN", "See the server's log for what it did.", "unknown"
+    kind: FailureKind = "UPSTREAM_DOWN" if status == HTTPStatus.REQUEST_TIMEOUT else kind_of_status(status)
+    was_read = status in _READ_AND_REFUSED and not session_lost
+    effect: Effect = "unknown" if kind == "UPSTREAM_DOWN" else "finished" if was_read else "none"
+    hint = _HTTP_HINTS[kind]
     return failed(kind, f"The server {server!r} answered HTTP {status}{f': {said}' if said else '.'}", hint, effect)
