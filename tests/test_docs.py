@@ -7,15 +7,18 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from contextvars import copy_context
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from planrun import Runtime
+from planrun._cli.main import planrun as program
 from planrun._runtime.config import Config, read_config
 from tests.support.plans import do, problems_of
 from tests.support.programs import ROOT, events_of, planrun, require
+from tests.support.waiting import wait_until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -25,12 +28,17 @@ def blocks(language, pages=PAGES):
     return [block for page in pages for block in fence.findall(page.read_text())]
 
 
+def commands_in(block):
+    """The arguments of each line that runs planrun."""
+    return [shlex.split(line, comments=True)[1:] for line in block.splitlines() if line.startswith("planrun ")]
+
+
 def test_the_readmes_first_plan_and_its_commands(workspace):
     (plan,) = blocks("yaml", PAGES[:1])
     (workspace / "plan.yaml").write_text(plan)
     commands = next(block for block in blocks("sh", PAGES[:1]) if block.startswith("planrun run"))
-    for line in commands.splitlines():
-        done = planrun(*shlex.split(line, comments=True)[1:])
+    for words in commands_in(commands):
+        done = planrun(*words)
         assert done.returncode == 0, done.stderr
     assert (workspace / "count.txt").read_text() == "1 entries"
 
@@ -42,9 +50,55 @@ def test_the_plan_in_the_plans_page(workspace):
     assert json.loads((workspace / "counts.json").read_text()) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("program", blocks("python"))
-def test_python_examples(program):
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+def test_the_plan_with_a_secret(workspace, monkeypatch):
+    page = [ROOT / "docs/policy.md"]
+    (plan,) = blocks("yaml", page)
+    (workspace / "planrun.toml").write_text(next(text for text in blocks("toml", page) if text.startswith("secrets")))
+    (workspace / "deploy").write_text('#!/bin/sh\nprintf %s "$TOKEN" | tee got')
+    (workspace / "deploy").chmod(0o755)
+    monkeypatch.setenv("DEPLOY_TOKEN", "open-sesame")
+    assert events_of(planrun("run", "-", "--json", plan=plan).stdout)[-1]["result"]["text"] == "[redacted]"
+    assert (workspace / "got").read_text() == "open-sesame"
+
+
+async def test_the_task_passes_the_check_on_its_pages_executors():
+    page = [ROOT / "docs/tasks.md"]
+    (plan,) = blocks("yaml", page)
+    async with Runtime(config=tomllib.loads(blocks("toml", page)[0])) as runtime:
+        await runtime.check(plan)
+
+
+def test_the_commands_of_a_manual_task():
+    starting, submitting = commands_in(blocks("sh", [ROOT / "docs/tasks.md"])[-1])
+    assert planrun(*starting, "--detach").returncode == 0
+    wait_until(lambda: planrun(*submitting).returncode == 0)
+    end = events_of(planrun("show", "naming", "--follow", "--json").stdout)[-1]
+    assert (end["result"]["text"], end["result"]["data"]["verified"]) == ("Aurora", True)
+
+
+def test_every_command_line_parses():
+    lines = [words for block in blocks("sh") for words in commands_in(block)]
+    lines += [json.loads(block)["mcpServers"]["planrun"]["args"] for block in blocks("json")]
+    assert lines
+    for name, *words in lines:
+        # In a context of its own, since --temporal sets a context variable.
+        copy_context().run(program.commands[name].make_context, name, words)
+
+
+def test_the_commands_options_and_make_targets_in_the_prose_exist():
+    prose = "\n".join(page.read_text() for page in PAGES)
+    mentions = re.findall(r"`planrun ([a-z-]+)([^`]*)`", prose)
+    assert {name for name, _ in mentions} == program.commands.keys()
+    for name, rest in mentions:
+        options = {option for parameter in program.commands[name].params for option in parameter.opts}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= options, name
+    targets = re.findall(r"^([a-z]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"(?:^|`)make ([a-z]+)", prose, re.MULTILINE)) <= set(targets)
+
+
+@pytest.mark.parametrize("source", blocks("python"))
+def test_python_examples(source):
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -99,7 +153,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_every_test_that_the_guarantees_name_exists():
-    named = re.findall(r"`(tests/[^`]*)`", (ROOT / "docs/guarantees.md").read_text())
+@pytest.mark.parametrize(("start", "under"), [("tests/", ROOT), ("_[a-z_]+/", ROOT / "src/planrun")])
+def test_every_file_that_the_pages_name_exists(start, under):
+    named = [path for page in PAGES for path in re.findall(rf"`({start}[^`]*)`", page.read_text())]
     assert named
-    assert [path for path in named if not (ROOT / path).is_file()] == []
+    assert [path for path in named if not (under / path).exists()] == []
