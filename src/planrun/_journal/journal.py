@@ -85,9 +85,12 @@ class Journal:
 
     def _named(self, target: str) -> RunRecord:
         """The run with this id, or else the newest with this label."""
-        rows = self._query(f"{_RUNS} WHERE run_id = ?", encodable(target))
-        rows = rows or self._query(f"{_RUNS} WHERE label = ? ORDER BY id DESC LIMIT 1", encodable(target))
-        return self._record(rows[0] if rows else self._row(target))
+        try:
+            return self.run(target)
+        except JournalError:
+            if rows := self._query(f"{_RUNS} WHERE label = ? ORDER BY id DESC LIMIT 1", encodable(target)):
+                return self._record(rows[0])
+            raise
 
     def _origin(self, run_id: str) -> Origin:
         origin: Origin = self._part(run_id, "origin", Origin)

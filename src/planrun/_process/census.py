@@ -43,7 +43,7 @@ def has_members(group: int) -> bool:
     except ProcessLookupError:
         return False
     except PermissionError:
-        return True
+        pass  # It has one, which is another user's.
     return True
 
 

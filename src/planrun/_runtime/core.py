@@ -121,13 +121,14 @@ class Core:
         budget: float | None = None,
         shared: Shared | None = None,
     ) -> Execution:
-        require_sound(run_id, budget)
+        """`shared` stands in for the runtime's own, in the check and in the run."""
+        require_usable(run_id, budget)
         launch = Launch(ThisMachine(shared or self.shared), budget=budget)
         return await _begun(self.launch(await self.check(document, inputs, shared), launch, run_id))
 
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> Execution:
         """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""
-        require_sound(None, budget)
+        require_usable(None, budget)
         if self.journal:
             await asyncio.to_thread(database.require_sound, self.journal)
         async with self._reopening(run_id) as reopened:
@@ -206,7 +207,7 @@ async def _begun(run: Execution) -> Execution:
     return run
 
 
-def require_sound(run_id: str | None, budget: float | None) -> None:
+def require_usable(run_id: str | None, budget: float | None) -> None:
     if run_id is not None and not _RUN_ID.fullmatch(run_id):
         raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
     if budget is not None and not 0 <= budget < math.inf:

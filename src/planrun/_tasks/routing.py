@@ -64,7 +64,7 @@ def rank_members(
 
 
 def _offers(members: Mapping[str, Member], tags: list[str]) -> dict[str, list[str]]:
-    """Each member's abilities for the formulas, which know no wildcard. No tags stand as the one tag ANYTHING."""
+    """Each member's abilities for the formulas, which know no wildcard. An empty need is the one tag ANYTHING."""
     own = {name: member.settings.abilities for name, member in members.items()}
     if tags:
         return {name: tags if ANYTHING in abilities else abilities for name, abilities in own.items()}

@@ -122,13 +122,9 @@ class WorkflowHost:
                 turn.release()
 
     async def _arguments(self, call: Call, scope: Scope, past: Past) -> dict[str, Json]:
-        args = (
-            past.args
-            if past.args is not None
-            else await self.evaluate(call.args, scope)
-            if call.computed
-            else call.args
-        )
+        args = call.args if past.args is None else past.args
+        if call.computed and past.args is None:
+            args = await self.evaluate(call.args, scope)
         if isinstance(args, dict):
             return args
         raise Mistake("args is not a JSON object.", "Correct it.")

@@ -20,7 +20,7 @@ from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.wording import shorten
 from planrun._resume.outlook import Outlook
-from planrun._runtime.core import PlanSource, read_source, require_sound
+from planrun._runtime.core import PlanSource, read_source, require_usable
 from planrun._temporal import limits, messages
 from planrun._temporal.connection import connect, explained
 from planrun._temporal.messages import Brief, Resuming
@@ -74,7 +74,7 @@ class RemoteCore:
     async def start(
         self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None = None
     ) -> RemoteRun:
-        require_sound(run_id, budget)
+        require_usable(run_id, budget)
         brief = replace(await self.check(document, inputs), run_id=run_id or secrets.token_hex(6), budget=budget)
         taken = f"Temporal has a run {run_id!r} already. Choose another id."
         if run_id and await self.board.find(run_id):
@@ -82,7 +82,7 @@ class RemoteCore:
         return await self._launch(brief, (), taken)
 
     async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> RemoteRun:
-        require_sound(None, budget)
+        require_usable(None, budget)
         leg, rerun, skip = await self.board.latest(run_id), list(rerun), list(skip)
         live = f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow --temporal {self._address}"
         if leg.is_live:

@@ -1,7 +1,7 @@
 """Starts jobs, and picks up those that were started earlier."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 
 from planrun._plan.nodes import Json
 from planrun._plan.results import Effect, Result
@@ -17,7 +17,7 @@ class Jobs:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._turns: dict[str, asyncio.Lock] = {}
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._gives_ids: dict[str, bool] = {}
         self._under_way: Counter[str] = Counter()
 
@@ -40,7 +40,7 @@ class Jobs:
     async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
         job = await self._existing(provider, tool, attempt)
         # With no run_id, a cancel would reach a job that was started meanwhile.
-        turn = asyncio.Lock() if job.run_id else self._turns.setdefault(tool.cap, asyncio.Lock())
+        turn = asyncio.Lock() if job.run_id else self._turns[tool.cap]
         try:
             async with turn:
                 attempt.stop.listen(job.note_stop)
@@ -59,7 +59,7 @@ class Jobs:
         assert tool.job is not None
         status, cancel = tool._controls or (tools[name] for name in tool.job)
         self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
-        turn = None if self._gives_ids[tool.cap] else self._turns.setdefault(tool.cap, asyncio.Lock())
+        turn = None if self._gives_ids[tool.cap] else self._turns[tool.cap]
         if turn and not await attempt.stop.acquire(turn):
             return attempt.stop.result("none")
         if turn and self._gives_ids[tool.cap]:
