@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from planrun._plan.errors import ConfigError
 from planrun._plan.wording import ending
@@ -62,7 +63,8 @@ class Sandbox:
             raise ValueError("in the sandbox, neither a program's name nor a variable's can be empty or hold '='")
         temporary = ("--setenv", "TMPDIR", "/tmp")
         options = (*_WALLS, *self._mounts(writable), "--chdir", str(cwd), *variables, *temporary)
-        with os.fdopen(os.memfd_create("options"), "w+b") as file:
+        # In memory, since it may hold secrets. Some builds of Python have no memfd_create.
+        with TemporaryFile(dir="/dev/shm") as file:
             file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
             file.seek(0)
             # SIGTERM would end bwrap, and with it the command, which is owed its time to wind down.
