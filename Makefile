@@ -25,7 +25,7 @@ demo: .venv/planrun.installed .tools/python-servers/installed
 
 test:
 	@$(MAKE) --no-print-directory -j 4 test-setup
-	"$(BIN)/pytest" -n 3 $(ARGS)
+	"$(BIN)/pytest" -n 4 --dist worksteal $(ARGS)
 
 test-setup: $(PROGRAMS) .venv/test.installed
 	@"$(BIN)/python" -m compileall -q src
