@@ -80,6 +80,25 @@ def test_a_second_ctrl_c_skips_the_wait(workspace):
         assert process.wait() == 130
 
 
+@pytest.fixture
+def default_hangup():
+    """planrun inherits an ignored SIGHUP, and the tests may themselves be under nohup."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("default_hangup")
+def test_under_nohup_a_closed_terminal_stops_nothing(workspace):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with running(shell("until [ -e go ]; do sleep 0.01; done", op_id="wait"), "--json") as process:
+        read_until(process, "wait", "running")
+        process.send_signal(signal.SIGHUP)
+        (workspace / "go").touch()
+        assert process.wait() == 0
+
+
+@pytest.mark.usefixtures("default_hangup")
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 3), (signal.SIGHUP, 3)])
 def test_finally_runs_after_a_signal(workspace, number, code):
     with running(sequence(shell("sleep 600", op_id="wait"), finally_=[shell("touch cleaned")]), "--json") as process:
