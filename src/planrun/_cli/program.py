@@ -1,5 +1,6 @@
 """Runs a command as a program: it sets up the streams, and turns any error into a few lines and an exit code."""
 
+import gc
 import io
 import os
 import sys
@@ -26,6 +27,8 @@ def run_program(command: click.Command, name: str) -> None:
         code = Exit.INTERRUPTED
     except Exception as error:  # noqa: BLE001
         code = _report(error)
+    # Python would otherwise search all that the MCP SDK imported for garbage, on its way out.
+    gc.freeze()
     sys.exit(int(code or 0))
 
 
