@@ -16,6 +16,7 @@ Parts: TypeAlias = "dict[str, Parts] | None"
 """The fields that are read of a value, or None for all of it."""
 
 _WORD = r"[A-Za-z_]\w*+"
+# The group under *+ is atomic: before Python 3.11.5, a plain one keeps a part of the turn that failed.
 _TOKEN = re.compile(
     rf"""
       (?:[bB]?[rR]|[rR][bB])(?P<raw>\"\"\"|'''|"|').*?(?P=raw)
@@ -23,7 +24,7 @@ _TOKEN = re.compile(
     | //[^\n]*+ | \d\w*+ | `[^`]*+` | (?P<has>has\s*+\()
     | (?:\b(?:all|exists|exists_one|map|filter|bind|sortBy|optMap|optFlatMap)\s*\(\s*)(?=(?P<local>{_WORD})\s*,)
     | \.\??\s*(?!{_WORD}\s*\(){_WORD}
-    | (?P<path>{_WORD}(?!\s*\()(?:\s*\.\s*{_WORD}(?!\s*\())*+)
+    | (?P<path>{_WORD}(?!\s*\()(?>\s*\.\s*{_WORD}(?!\s*\())*+)
     | {_WORD}
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,

@@ -8,7 +8,7 @@ import msgspec
 
 from planrun._plan.nodes import Json
 
-_ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+_ESCAPED_NUL = re.compile(rb"(?<!\\)(?>\\\\)*+\\u0000")
 
 
 def holds_nul(encoded_json: bytes) -> bool:

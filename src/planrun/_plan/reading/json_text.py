@@ -15,16 +15,17 @@ from planrun._plan.reading.text import position
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import shorten
 
-_BLANK = re.compile(r"(?:\s++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
+# A group under *+ is atomic here: before Python 3.11.5, a plain one keeps a part of the turn that failed.
+_BLANK = re.compile(r"(?>\s++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _TOKEN = re.compile(
     r"""[^"'/{}\[\]\w$]*+(?:
         (?P<open>[{\[]) | (?P<close>[}\]])
-      | (?P<word>"(?:[^"\\]++|\\.)*+" | '(?:[^'\\]++|\\.)*+' | [\w$]++) (?P<colon>\s*+:)?
+      | (?P<word>"(?>[^"\\]++|\\.)*+" | '(?>[^'\\]++|\\.)*+' | [\w$]++) (?P<colon>\s*+:)?
       | (?P<comment>//[^\r\n]*+ | /\*.*?\*/) | (?P<unclosed>["'] | /\*) | /
     )""",
     re.DOTALL | re.VERBOSE,
 )
-_SOUND_STRING = re.compile(r"""(?:[^\\\r\n]++|\\["'\\/bfnrt\r\n]\n?|\\u[0-9a-fA-F]{4})*+""")
+_SOUND_STRING = re.compile(r"""(?>[^\\\r\n]++|\\["'\\/bfnrt\r\n]\n?|\\u[0-9a-fA-F]{4})*+""")
 _NEEDS_A_LOOK = re.compile(r"[\\\r\n]")
 _TRUNCATED = "The text is truncated: what opens here is never closed.", "Write it out in full."
 

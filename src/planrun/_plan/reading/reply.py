@@ -17,7 +17,7 @@ from planrun._plan.settings import Limits
 
 _AS_KEY = r"""["']?[ \t]*+:(?:\s|$)"""
 _USUAL_FIRST_KEYS = "op|op_id|description|children|cap|args|as|bind|rtdl|rtdl_description|content"
-_YAML_PREAMBLE = r"(?:\s++|#[^\r\n]*+|%YAML[^\r\n]*+|---)*+(?:&\w++\s++)?"
+_YAML_PREAMBLE = r"(?>\s++|#[^\r\n]*+|%YAML[^\r\n]*+|---)*+(?:&\w++\s++)?"
 _OPENS_AS_YAML = re.compile(rf"""{_YAML_PREAMBLE}(?:["']?(?:{_USUAL_FIRST_KEYS}){_AS_KEY}|- +\{{?op:)""")
 _YAML_ROOT = re.compile(rf"^(?:op|rtdl){_AS_KEY}", re.MULTILINE)
 # Any key may be the first: one that is misspelt must be reported, not dropped as prose.
