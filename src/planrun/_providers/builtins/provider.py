@@ -18,8 +18,8 @@ from planrun._providers.catalog import BUILTINS
 from planrun._providers.provider import Attempt, Tool
 from planrun._providers.threads import Threads
 
-# A wide fan-out waits its turn, and does not fail for want of file descriptors.
-_FILES_AT_ONCE = 16
+# A wide fan-out waits its turn, and does not fail for want of file descriptors. Each of these holds two.
+_FILES_AT_ONCE = 8
 
 
 def text(description: str, **more: Json) -> dict[str, Any]:
