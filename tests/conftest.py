@@ -1,4 +1,13 @@
+import gc
+
 import pytest
+
+
+def pytest_collection_modifyitems(items):
+    # Temporal's tests wait long for lost workers. At the end of a run, that would leave the processors idle.
+    items.sort(key=lambda item: item.path.parent.name != "temporal")
+    # All is imported by now, and need not be searched for garbage again and again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
