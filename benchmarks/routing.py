@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.measuring import table
-from planrun._executors.learning import Candidate, Evidence, learn, rank
+from planrun._agents.learning import Candidate, Evidence, learn, rank
 from planrun.executors import ExecutorRegistry
 
 _ABILITIES = ("python", "sql", "docs")

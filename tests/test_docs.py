@@ -14,8 +14,8 @@ import msgspec
 import pytest
 
 from planrun import Runtime
-from planrun._cli.main import planrun as program
-from planrun._runtime.config import Config, read_config
+from planrun._faces.cli.main import planrun as program
+from planrun._service.config import Config, read_config
 from tests.support.plans import do, problems_of
 from tests.support.programs import ROOT, events_of, planrun, require
 from tests.support.waiting import wait_until

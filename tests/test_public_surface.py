@@ -12,13 +12,13 @@ import msgspec
 
 import planrun
 import planrun.executors
-from planrun._cli import main, robonix_executor
-from planrun._cli.exits import Exit
-from planrun._plan.events import EventKind
+from planrun._faces.cli import main, robonix_executor
+from planrun._faces.cli.exits import Exit
 from planrun._plan.keys import CONTROL_FORMS, KINDS
 from planrun._plan.results import RECORD_FIELDS, Effect, FailureKind, State
-from planrun._runtime.config import Config
-from planrun._runtime.executor import ALL_TOOLS
+from planrun._record.flat import EventKind
+from planrun._service.config import Config
+from planrun._service.local.executor import ALL_TOOLS
 from tests.mcp_face.host import hosting
 
 

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from planrun._api.run import Run
-    from planrun._api.runtime import Runtime
-    from planrun._api.task_board import TaskBoard
-    from planrun._control.requests import ControlReply
+    from planrun._faces.mcp.serving import run_server
+    from planrun._faces.python.run import Run
+    from planrun._faces.python.runtime import Runtime
+    from planrun._faces.python.task_board import TaskBoard
     from planrun._journal.journal import Journal, RunRecord
-    from planrun._mcp_server.serving import run_server
     from planrun._plan.errors import ConfigError, DecisionNeeded, Doubt, JournalError, PlanError, PlanrunError, Problem
-    from planrun._plan.events import Event
     from planrun._plan.results import Failure, Result
-    from planrun._providers.provider import Tool
-    from planrun._runtime.execution import Outcome
+    from planrun._record.flat import Event
+    from planrun._service.control.requests import ControlReply
+    from planrun._service.execution import Outcome
+    from planrun._tools.provider import Tool
 
 __all__ = [
     "ConfigError",
@@ -40,17 +40,17 @@ __all__ = [
 
 # Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
 _HOMES = {
-    "_api.run": ("Run",),
-    "_api.runtime": ("Runtime",),
-    "_api.task_board": ("TaskBoard",),
-    "_control.requests": ("ControlReply",),
+    "_faces.python.run": ("Run",),
+    "_faces.python.runtime": ("Runtime",),
+    "_faces.python.task_board": ("TaskBoard",),
+    "_service.control.requests": ("ControlReply",),
     "_journal.journal": ("Journal", "RunRecord"),
-    "_mcp_server.serving": ("run_server",),
+    "_faces.mcp.serving": ("run_server",),
     "_plan.errors": ("ConfigError", "DecisionNeeded", "Doubt", "JournalError", "PlanError", "PlanrunError", "Problem"),
-    "_plan.events": ("Event",),
+    "_record.flat": ("Event",),
     "_plan.results": ("Failure", "Result"),
-    "_providers.provider": ("Tool",),
-    "_runtime.execution": ("Outcome",),
+    "_tools.provider": ("Tool",),
+    "_service.execution": ("Outcome",),
 }
 
 if not TYPE_CHECKING:

@@ -1,3 +1,3 @@
-from planrun._cli.main import main
+from planrun._faces.cli.main import main
 
 main()

@@ -1,6 +1,6 @@
 """The names of FIST-Mbt's executor package. Implement `Executor` to plug in an executor of your own."""
 
-from planrun._executors.argv import (
+from planrun._agents.argv import (
     aider_argv,
     atomcode_argv,
     build_command,
@@ -8,14 +8,14 @@ from planrun._executors.argv import (
     external_executors,
     is_external_executor,
 )
-from planrun._executors.attribution import (
+from planrun._agents.attribution import (
     CliFailure,
     classify_cli_failure,
     cli_failure_hint,
     cli_retry_policy,
     executor_missing_hint,
 )
-from planrun._executors.protocol import (
+from planrun._agents.protocol import (
     ExecContext,
     ExecResult,
     Executor,
@@ -23,8 +23,8 @@ from planrun._executors.protocol import (
     delegate_execute,
     is_valid_executor,
 )
-from planrun._executors.registry import ExecutorRegistry, ability_coverage, split_need_tags
-from planrun._plan.tasks import Task, TaskStatus
+from planrun._agents.registry import ExecutorRegistry, ability_coverage, split_need_tags
+from planrun._record.tasks import Task, TaskStatus
 
 __all__ = [
     "CliFailure",

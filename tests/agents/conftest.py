@@ -1,7 +1,7 @@
 import pytest
 
-from planrun._executors.agent import Assignment, ExecutorSettings
-from planrun._executors.agents.make import make_agent
+from planrun._agents.agent import Assignment, ExecutorSettings
+from planrun._agents.programs.make import make_agent
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._process.runner import Processes

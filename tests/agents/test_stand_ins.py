@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from planrun._executors.agent import Assignment, ExecutorSettings
-from planrun._executors.agents.make import make_agent
+from planrun._agents.agent import Assignment, ExecutorSettings
+from planrun._agents.programs.make import make_agent
+from planrun._agents.tasks.roster import KNOWN_PROGRAMS
 from planrun._plan.errors import Mistake
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._process.runner import Processes
-from planrun._tasks.roster import KNOWN_PROGRAMS
 from planrun.executors import executor_missing_hint
 from tests.support.lifetimes import is_alive, pid_in
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from planrun import Runtime
-from planrun._providers.functions import Functions
+from planrun._tools.functions import Functions
 from tests.engine.model import BAD, Halt, Model, fate
 from tests.engine.virtual_time import run_in_virtual_time
 from tests.support.plans import cel, do, finish

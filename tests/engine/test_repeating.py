@@ -1,7 +1,7 @@
 import pytest
 
 from planrun._plan.results import failed
-from planrun._providers.functions import Functions
+from planrun._tools.functions import Functions
 from tests.engine.steps import block, echo, fail, hold, how, one_machine
 from tests.support.plans import do, finish, reached, sequence
 

@@ -1,7 +1,7 @@
 from random import Random
 
 from benchmarks.routing import SEEDS, simulate
-from planrun._executors.learning import Candidate, Evidence, learn, rank
+from planrun._agents.learning import Candidate, Evidence, learn, rank
 from tests.support.programs import ROOT
 
 PAIR = [Candidate("a", 1.0, 0), Candidate("b", 1.0, 0)]

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from planrun import ConfigError
-from planrun._executors.models import (
+from planrun._agents.models import (
     ModelSettings,
     RouterState,
     cool_down,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from planrun._executors.agent import Assignment, ExecutorSettings
-from planrun._executors.ofm import Ofm
+from planrun._agents.agent import Assignment, ExecutorSettings
+from planrun._agents.ofm import Ofm
 from planrun._plan.errors import Mistake
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop

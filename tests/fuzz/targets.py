@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from google.protobuf.message import DecodeError
 
 from planrun import PlanError, Runtime
+from planrun._faces.robonix.arena import read_arena
+from planrun._faces.robonix.stubs.pilot_pb2 import Plan
 from planrun._plan.nodes import walk
 from planrun._plan.settings import Limits
-from planrun._robonix.arena import read_arena
-from planrun._robonix.stubs.pilot_pb2 import Plan
-from planrun._runtime.config import RobonixSettings
+from planrun._service.config import RobonixSettings
 from tests.support import wire
 from tests.support.plans import cel, do, fallback, for_each, parallel, race, sequence, shell
 from tests.support.programs import ROOT

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from planrun._robonix.stubs.pilot_pb2 import Plan
+from planrun._faces.robonix.stubs.pilot_pb2 import Plan
 from tests.fuzz.targets import ARENAS, PLANS, TEXTS, check_text, checker, decode_arena
 
 seeded = settings(

@@ -126,7 +126,7 @@ def test_a_cancel_kills_a_command(face):
 
 
 def test_a_command_that_takes_too_long_fails(serve):
-    shortened = "import planrun._robonix.builtins as b; b._COMMAND_SECONDS = 0.1; import planrun.__main__"
+    shortened = "import planrun._faces.robonix.builtins as b; b._COMMAND_SECONDS = 0.1; import planrun.__main__"
     face = serve("--id", "brain", program=[sys.executable, "-c", shortened])
     outcome = face.run(own("run_command", command="sleep 600"))
     assert outcome.states == "op FAILED"

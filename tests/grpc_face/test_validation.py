@@ -2,7 +2,7 @@ import grpc
 import pytest
 
 from planrun import Journal
-from planrun._robonix.stubs.pilot_pb2 import Plan
+from planrun._faces.robonix.stubs.pilot_pb2 import Plan
 from tests.grpc_face.face import act
 from tests.support.wire import DO, PARALLEL, builtin, do, sequence
 

@@ -1,6 +1,6 @@
 import pytest
 
-from planrun._providers.arguments import Signature
+from planrun._tools.arguments import Signature
 
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
 SCHEMA = {

@@ -2,7 +2,7 @@ import jsonschema_rs
 import pytest
 
 from planrun import PlanError, Runtime
-from planrun._plan.schema import plan_schema
+from planrun._check.schema import plan_schema
 from tests.support.plans import cel, do, fallback, for_each, parallel, problems_of, race, sequence, shell
 
 LIST = do("executor.list_dir", {"path": "."})

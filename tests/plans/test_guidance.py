@@ -5,7 +5,7 @@ import json
 import jsonschema_rs
 import pytest
 
-from planrun._plan.schema import plan_schema
+from planrun._check.schema import plan_schema
 from tests.support.plans import cel, do, fallback, problems_of, run_plan, sequence, shell
 
 

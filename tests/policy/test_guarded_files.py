@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from planrun._providers.builtins.workspace import Workspace
+from planrun._tools.builtins.workspace import Workspace
 from tests.support.plans import cel, do, parallel, problems_of, run_plan
 from tests.support.programs import planrun
 

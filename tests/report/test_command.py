@@ -31,6 +31,6 @@ async def test_mistakes_are_explained_and_leave_no_file(workspace):
 async def test_show_alone_loads_nothing_of_the_report():
     ran = await run_plan(shell("echo hi"))
     imported = planrun("show", ran.run, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "planrun._cli.history" in imported
+    assert "planrun._faces.cli.history" in imported
     assert "jinja2" not in imported
-    assert "planrun._report" not in imported
+    assert "planrun._faces.report" not in imported

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planrun._report.critical_path import Span, critical_path
+from planrun._faces.report.critical_path import Span, critical_path
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,9 @@ from importlib import import_module
 from pathlib import Path
 
 from planrun import Journal
-from planrun._cli.main import main as planrun
+from planrun._faces.cli.main import main as planrun
 from planrun._plan.nodes import Call, Fallback, Race
-from planrun._resume import survey
+from planrun._record import resume as survey
 from tests.resume.counting import Counting, counts
 from tests.resume.random_plans import RandomPlan, node_of
 from tests.support.waiting import wait_until
@@ -37,8 +37,14 @@ CAPS = {
     "safe": ["far.look", "far.put", "far.work"],
 }
 IMPORTS = [
-    *(f"planrun._providers.{name}" for name in ("arguments", "mcp.session", "mcp.http", "mcp.stdio")),
-    *("planrun._cli.resuming", "anyio._backends._asyncio", "httpcore2", "truststore", "concurrent.futures.thread"),
+    *(f"planrun._tools.{name}" for name in ("arguments", "mcp.session", "mcp.http", "mcp.stdio")),
+    *(
+        "planrun._faces.cli.resuming",
+        "anyio._backends._asyncio",
+        "httpcore2",
+        "truststore",
+        "concurrent.futures.thread",
+    ),
 ]
 MOST_PROCESSES, HUNG_SECONDS = 120, 120
 SET_CHILD_SUBREAPER = 36

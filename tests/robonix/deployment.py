@@ -11,7 +11,7 @@ from pathlib import Path
 
 import grpc
 
-from planrun._robonix.stubs import atlas_pb2
+from planrun._faces.robonix.stubs import atlas_pb2
 from tests.support.waiting import wait_until
 from tests.support.wire import DEADLINE, Client, ServerProcess, do
 
@@ -37,8 +37,8 @@ def free_address():
 def impatient(**constants):
     """The executor, with some of the waits that Robonix fixes made shorter."""
     code = (
-        f"from planrun._robonix.atlas import registration; vars(registration).update({constants!r});"
-        "from planrun._cli.robonix_executor import main; main()"
+        f"from planrun._faces.robonix.atlas import registration; vars(registration).update({constants!r});"
+        "from planrun._faces.cli.robonix_executor import main; main()"
     )
     return [sys.executable, "-c", code]
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from planrun._robonix.stubs import atlas_pb2
+from planrun._faces.robonix.stubs import atlas_pb2
 from tests.robonix.deployment import EXECUTOR, impatient
 from tests.support.programs import require
 from tests.support.waiting import wait_until

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from planrun._faces.robonix.upstream_settings import read_settings
 from planrun._plan.errors import ConfigError
-from planrun._robonix.upstream_settings import read_settings
 from tests.robonix.deployment import EXECUTOR, free_address
 from tests.support.wire import Client, ServerProcess, builtin
 

@@ -5,8 +5,8 @@ from collections import Counter
 import grpc
 import pytest
 
-from planrun._robonix.stubs import atlas_pb2
-from planrun._robonix.stubs.lifecycle_pb2 import Driver_Request
+from planrun._faces.robonix.stubs import atlas_pb2
+from planrun._faces.robonix.stubs.lifecycle_pb2 import Driver_Request
 from tests.robonix.deployment import NAMESPACE, free_address, job, say
 from tests.support.programs import require
 from tests.support.wire import Outcome, builtin, do, parallel, sequence

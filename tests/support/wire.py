@@ -7,7 +7,7 @@ from itertools import count
 
 import grpc
 
-from planrun._robonix.stubs import executor_pb2, module_health_pb2, pilot_pb2
+from planrun._faces.robonix.stubs import executor_pb2, module_health_pb2, pilot_pb2
 from tests.support.waiting import wait_until
 
 SEQUENCE, PARALLEL, DO = range(3)

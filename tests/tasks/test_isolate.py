@@ -215,7 +215,7 @@ async def test_eight_at_once_leave_no_branch_and_no_worktree(home):
 
 async def test_a_race_applies_its_winner_alone(monkeypatch):
     # The losers ask for the repository without a pause, so they get it the moment that the winner lets go.
-    monkeypatch.setattr("planrun._tasks.worktree._LOCK_POLL_SECONDS", 0)
+    monkeypatch.setattr("planrun._agents.tasks.worktree._LOCK_POLL_SECONDS", 0)
     everyone = asyncio.Barrier(3)
 
     def racer(name):

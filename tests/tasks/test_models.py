@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from planrun import Runtime
-from planrun._journal.books import Books
+from planrun._agents.tasks.quota import router_state
 from planrun._journal.database import journal_path
-from planrun._tasks.quota import router_state
+from planrun._journal.ledger_store import LedgerStore
 from tests.support.mock_model import REPLY, TOKENS_IN, mock_model
 from tests.support.plans import finish, for_each, problems_of, run_plan
 from tests.support.programs import PLANRUN
@@ -26,10 +26,10 @@ def aider(line, **models):
 
 def quotas():
     """The calls counted for each model, and the models that rest."""
-    books = Books(journal_path(None))
-    with books.ledger() as ledger:
+    ledger_store = LedgerStore(journal_path(None))
+    with ledger_store.ledger() as ledger:
         known = router_state(ledger).quotas
-    books.close()
+    ledger_store.close()
     used = {name: quota.used for name, quota in known.items() if quota.used}
     return used, {name for name, quota in known.items() if quota.cooldown_until}
 

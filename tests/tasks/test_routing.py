@@ -41,7 +41,7 @@ async def test_no_trust_makes_up_for_a_coverage_of_0(routing):
 
 
 async def test_learning_finds_who_is_good_at_what(monkeypatch):
-    monkeypatch.setattr("planrun._tasks.commission.Random", lambda: Random(0))
+    monkeypatch.setattr("planrun._agents.tasks.task_run.Random", lambda: Random(0))
 
     def specialist(name):
         return Worker(name, lambda directory: (directory / "by").write_text(name), ["sql", "docs"])

@@ -15,8 +15,8 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 
 from planrun import Runtime
-from planrun._temporal.connection import connect
-from planrun._temporal.messages import workflow_id
+from planrun._service.temporal.connection import connect
+from planrun._service.temporal.messages import workflow_id
 from tests.support.programs import PLANRUN, require
 from tests.support.waiting import eventually, wait_until
 

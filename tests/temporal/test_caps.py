@@ -1,7 +1,7 @@
 import pytest
 
 from planrun import JournalError, PlanError, Runtime
-from planrun._temporal import limits
+from planrun._service.temporal import limits
 from tests.engine.steps import echo, hold, how
 from tests.support.plans import cel, do, finish, for_each, parallel, sequence
 from tests.support.waiting import eventually

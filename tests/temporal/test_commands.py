@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
-from planrun._cli.main import main
+from planrun._faces.cli.main import main
 from tests.support.lifetimes import read_until, running
 from tests.support.plans import do, sequence, shell
 from tests.support.programs import events_of

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from planrun import PlanError, Runtime
-from planrun._temporal import placement
+from planrun._service.temporal import placement
 from tests.engine.steps import echo, how
 from tests.support.plans import cel, do, finish, sequence
 from tests.support.servers import UNRULY, stdio_entry
@@ -36,8 +36,8 @@ async def test_calls_go_to_their_provider_and_the_rest_stays_at_home(address, to
     ):
         async with Runtime(temporal=address, worker="b") as client:
             await client.check(echo())  # So both are up.
-        for name, wishes in {"plain": {}, "named": {"worker": "b"}, "placed": {"workspace": "b"}}.items():
-            async with Runtime(temporal=address, **wishes) as client:
+        for name, wanted_home in {"plain": {}, "named": {"worker": "b"}, "placed": {"workspace": "b"}}.items():
+            async with Runtime(temporal=address, **wanted_home) as client:
                 await (await client.start(sequence(write(name), echo(name)))).wait()
         async with Runtime(temporal=address) as client:
             plan = sequence(write("beside_tasks"), task(op_id="paid"), task(op_id="unpaid"))

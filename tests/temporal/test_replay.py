@@ -17,9 +17,9 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from planrun import Runtime
-from planrun._temporal.connection import CONVERTER
-from planrun._temporal.host import WorkflowHost
-from planrun._temporal.workflows import RunWorkflow
+from planrun._service.temporal.connection import CONVERTER
+from planrun._service.temporal.host import WorkflowHost
+from planrun._service.temporal.workflows import RunWorkflow
 from tests.engine.steps import echo, hold
 from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, reached, sequence, shell
 from tests.temporal.cluster import own_namespace, worker, workflow_of

@@ -89,7 +89,7 @@ def test_whatever_tracing_says_goes_to_stderr(exporter, said):
 
 
 def test_without_the_extra_it_says_what_to_install_and_runs(collector):
-    program = "import sys; sys.modules['opentelemetry.sdk'] = None; from planrun._cli.main import main; main()"
+    program = "import sys; sys.modules['opentelemetry.sdk'] = None; from planrun._faces.cli.main import main; main()"
     argv, plan = [sys.executable, "-c", program, "run", "-"], '{"op": "do", "cap": "executor.list_dir"}'
     done = subprocess.run(argv, input=plan, env=os.environ | collector.env, capture_output=True, text=True, check=True)
     assert "planrun[otel]" in done.stderr

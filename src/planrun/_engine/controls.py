@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from planrun._plan.events import Event, Moment, node_state
 from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import listing
+from planrun._record.flat import Event, Moment, node_state
 
 
 class Controls:

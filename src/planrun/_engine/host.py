@@ -3,12 +3,12 @@
 import asyncio
 from typing import Protocol
 
-from planrun._plan.events import Event
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.past import Past
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
+from planrun._record.flat import Event
+from planrun._record.past import Past
 
 
 class Host(Protocol):

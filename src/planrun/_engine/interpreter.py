@@ -12,14 +12,14 @@ from planrun._engine.host import Host
 from planrun._engine.operators import Verdict
 from planrun._engine.restoring import Restorer
 from planrun._plan.errors import Mistake
-from planrun._plan.events import node_ended, node_state
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
-from planrun._plan.past import Past, Pasts
 from planrun._plan.results import CANCELED, NOT_REACHED, SKIPPED, Result, bad_arguments, combined_effect, is_failure
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of
+from planrun._record.flat import node_ended, node_state
+from planrun._record.past import Past, Pasts
 
 _T = TypeVar("_T")
 # Nodes that never wait would keep a cancel, and every other run, from being heard.

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from planrun._engine.operators import in_order
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import AnyOperator, Call, ForEach, Node, Parallel, Race, Sequence
-from planrun._plan.past import Past, Pasts
 from planrun._plan.results import NOT_REACHED, Result
 from planrun._plan.stop import Stop
+from planrun._record.past import Past, Pasts
 
 
 class Restorer:

@@ -14,11 +14,11 @@ from planrun._journal.origin import Origin
 from planrun._journal.ownership import owner_of
 from planrun._journal.pruning import prune
 from planrun._plan.errors import JournalError
-from planrun._plan.events import Event
 from planrun._plan.nodes import Node
 from planrun._plan.results import ACTIVE
-from planrun._plan.view import RunView
 from planrun._plan.wording import encodable
+from planrun._record.flat import Event
+from planrun._record.view import RunView
 
 _RUNS = "SELECT id, run_id, description, state, started, ended, label FROM runs"
 _PAGE = 256

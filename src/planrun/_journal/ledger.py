@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from planrun._plan.errors import JournalError
 from planrun._plan.questions import Usage
-from planrun._plan.tasks import Task, TaskStatus
+from planrun._record.tasks import Task, TaskStatus
 
 _T = TypeVar("_T")
 

@@ -8,8 +8,8 @@ from planrun._journal.journal import Journal
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
 from planrun._plan.errors import JournalError
-from planrun._plan.events import Event
 from planrun._plan.nodes import Json, Node, walk
+from planrun._record.flat import Event
 
 
 class Reopened(NamedTuple):

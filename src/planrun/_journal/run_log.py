@@ -14,8 +14,8 @@ from planrun._journal.ownership import Ownership, run_lock
 from planrun._journal.reopening import Reopened
 from planrun._journal.writer import Writer
 from planrun._plan.errors import JournalError
-from planrun._plan.events import Event
 from planrun._plan.nodes import Json, Node
+from planrun._record.flat import Event
 
 # Each statement lets go of the interpreter's lock, and a busy event loop is slow to hand it back. So few, and wide.
 _ROWS_A_STATEMENT = 250

@@ -1,1 +1,1 @@
-"""What a plan is, and what running one gives: nodes, reading, expressions, results and events. No I/O."""
+"""What a plan is: addresses, nodes, keys, reading, expressions and results. No I/O."""

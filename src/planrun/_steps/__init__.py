@@ -1,1 +1,1 @@
-"""The check that comes before any step, and the one path that every step takes."""
+"""The one path that every step takes."""

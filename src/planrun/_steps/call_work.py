@@ -7,11 +7,10 @@ from planrun._plan.problems import dotted
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import kind_of, shorten
-from planrun._providers.jobs.declared import half_declared
-from planrun._providers.provider import Attempt, Tool, Unavailable
 from planrun._steps.context import Shared
-from planrun._steps.repeating import is_repeatable
 from planrun._steps.work import Ready
+from planrun._tools.jobs.declared import half_declared
+from planrun._tools.provider import Attempt, Tool, Unavailable
 
 _MOST_FAULTS = 10
 
@@ -46,7 +45,14 @@ class CallWork:
         # Two calls that each read a file and write it back would lose one of the edits.
         path = None if tool.read_only else args.get("path")
         writes = (tool.provider, shared.workspace.locate(path)) if isinstance(path, str) else None
-        return Ready(shared.tools.cap_of(tool), args, tool.read_only, is_repeatable(call, tool), None, writes)
+        return Ready(
+            shared.tools.cap_of(tool),
+            args,
+            tool.read_only,
+            call.idempotent or tool.read_only or tool.idempotent,
+            None,
+            writes,
+        )
 
     async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
         tool = self._tool

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple, Protocol
 
+from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._engine.controls import Controls
-from planrun._journal.recorder import Recorder
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
-from planrun._providers.builtins.workspace import Workspace
-from planrun._providers.jobs.runner import Jobs
-from planrun._providers.provider import Provider, Tool
+from planrun._record.recorder import Recorder
 from planrun._steps.locks import Locks
 from planrun._steps.policy import Policy
-from planrun._tasks.account import Purse
-from planrun._tasks.office import Office
+from planrun._tools.builtins.workspace import Workspace
+from planrun._tools.jobs.runner import Jobs
+from planrun._tools.provider import Provider, Tool
 
 
 class Tools(Protocol):
@@ -36,7 +36,7 @@ class Shared(NamedTuple):
     workspace: Workspace
     limits: Limits
     timing: Timing
-    office: Office
+    dispatcher: Dispatcher
     policy: Policy
     secrets: Secrets
     call_grace: float | None = None
@@ -51,4 +51,4 @@ class Context(NamedTuple):
     evaluator: Evaluator
     controls: Controls
     run_id: str
-    purse: Purse
+    budget: Budget

@@ -11,7 +11,7 @@ from planrun._plan.nodes import Call
 from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, combined_effect, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.wording import count, kind_of, shorten
-from planrun._steps.repeating import is_final
+from planrun._record.safety import is_final
 
 
 async def send_until(

@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.past import Past
 from planrun._plan.results import Effect, Result, bad_arguments, failed, too_large
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
-from planrun._providers.provider import Attempt, Unavailable
+from planrun._record.past import Past
+from planrun._record.safety import may_retry, retry_delay
 from planrun._steps.call_work import CallWork
 from planrun._steps.context import Context
+from planrun._steps.events import StepEvents
 from planrun._steps.policy import ALLOWED
 from planrun._steps.polling import send_until
-from planrun._steps.repeating import may_retry, retry_delay
 from planrun._steps.task_work import TaskWork
-from planrun._steps.voice import Voice
 from planrun._steps.work import Ready, Work
+from planrun._tools.provider import Attempt, Unavailable
 
 _log = logging.getLogger("planrun")
 _NO_PAST = Past()
@@ -41,13 +41,13 @@ class Step:
         self._scope = scope
         self._past = past or _NO_PAST
         self._work: Work = TaskWork(context, call, op_id) if call.is_task else CallWork(context.shared, call)
-        self._voice = Voice(context, call, op_id)
+        self._events = StepEvents(context, call, op_id)
         self._repeatable = call.idempotent
         self._only_reads = False
         self._ruling = ALLOWED
 
     async def run(self, stop: Stop) -> Result:
-        call, past, voice = self._call, self._past, self._voice
+        call, past, events = self._call, self._past, self._events
         try:
             args = call.args if past.args is None else past.args
             if call.computed and past.args is None:
@@ -60,11 +60,11 @@ class Step:
                 result = self._ended(latest, past.effect)
             else:
                 result = latest = self._ended(await self._pick_up(args, past.job, stop), "none")
-            while voice.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
-                await stop.sleep(retry_delay(self._shared.timing.retry_delay, voice.attempt))
+            while events.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
+                await stop.sleep(retry_delay(self._shared.timing.retry_delay, events.attempt))
                 if stop.cause:
                     break
-                voice.attempt += 1
+                events.attempt += 1
                 latest = await self._try(args, stop)
                 result = self._ended(latest, result.effect)
             return result
@@ -83,7 +83,7 @@ class Step:
             # A task copies the message into its data, where the pieces of a secret are not looked for.
             result = replace(result, failure=self._shared.secrets.redact_failure(result.failure))
         ruling, self._ruling = self._ruling, ALLOWED
-        return self._voice.ended(self._work.account_for(result), None if ruling.action == "allow" else ruling.rule)
+        return self._events.ended(self._work.account_for(result), None if ruling.action == "allow" else ruling.rule)
 
     async def _prepare(self, args: Json, stop: Stop) -> Ready | Result:
         call, secrets = self._call, self._shared.secrets
@@ -103,7 +103,7 @@ class Step:
         # While a person thinks, the step holds no lock. Afterwards the policy is asked again: night may have fallen.
         is_approved = False
         while not (result := await self._in_turn(ready, is_approved, stop)):
-            answer = await self._voice.ask_leave(ready, self._ruling, stop)
+            answer = await self._events.ask_leave(ready, self._ruling, stop)
             if answer is None:
                 return stop.result("none")
             if answer.action != "approve":
@@ -121,12 +121,12 @@ class Step:
         try:
             if not controls.is_idle:
                 # A pause may have come while this step waited for a lock, or to try again.
-                await controls.hold(self._call, self._op_id, stop, self._voice.attempt)
+                await controls.hold(self._call, self._op_id, stop, self._events.attempt)
             if refusal := stop.cause or self._denial(ready):
                 return refusal
             if self._ruling.action == "ask" and not is_approved:
                 return None
-            self._voice.started(ready, self._ruling)
+            self._events.started(ready, self._ruling)
             if recorder.is_behind:
                 with Interrupt(stop):
                     await recorder.committed()
@@ -151,7 +151,7 @@ class Step:
             ready = await self._prepare(args, shielded)
         if isinstance(ready, Result):
             return replace(ready, effect="unknown")
-        self._voice.started(ready, ALLOWED, job)
+        self._events.started(ready, ALLOWED, job)
         with Stop(stop) as own, own.after(self._call.timeout, self._op_id):
             result = await self._send(ready, own, job)
         if self._call.until is not None and result.ok:
@@ -176,12 +176,14 @@ class Step:
         return denial or self._shared.secrets.redact_result(await self._send(ready, stop))
 
     async def _send(self, ready: Ready, stop: Stop, job: str | None = None) -> Result:
-        shared, voice = self._shared, self._voice
+        shared, events = self._shared, self._events
         grace = 0 if ready.read_only else shared.timing.grace
         if shared.call_grace and self._call.timeout is None:
             grace = shared.call_grace
         try:
-            result = await self._work.send(self._sent_args, Attempt(stop, grace, voice.report, ask=voice.ask, job=job))
+            result = await self._work.send(
+                self._sent_args, Attempt(stop, grace, events.report, ask=events.ask, job=job)
+            )
         except Unavailable as unavailable:
             return unavailable.result
         except Exception as error:  # noqa: BLE001

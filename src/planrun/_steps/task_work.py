@@ -1,15 +1,15 @@
 """A task: find its executor, and hand it the work."""
 
+from planrun._agents.tasks.account import Account
+from planrun._agents.tasks.order import directory_of, read_order
+from planrun._agents.tasks.task_run import TaskRun
 from planrun._plan.errors import JournalError, Mistake
 from planrun._plan.nodes import TASK, Call, Json
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Stop
-from planrun._providers.provider import Attempt
 from planrun._steps.context import Context
 from planrun._steps.work import Ready
-from planrun._tasks.account import Account
-from planrun._tasks.commission import Commission
-from planrun._tasks.order import directory_of, read_order
+from planrun._tools.provider import Attempt
 
 
 class TaskWork:
@@ -20,40 +20,40 @@ class TaskWork:
         self._call = call
         self._op_id = op_id
         self._account = Account()
-        self._commission: Commission | None = None
+        self._task_run: TaskRun | None = None
 
     async def prepare(self, args: Json, stop: Stop) -> Ready | Result:
         self._stop = stop
-        if refusal := self._context.purse.refusal():
+        if refusal := self._context.budget.refusal():
             return refusal
-        commission = self._commission or await self._commit(args)
-        if isinstance(commission, Result):
-            return commission
-        self._commission = commission
-        return Ready(TASK, args, False, self._call.idempotent, commission.member.name)
+        task_run = self._task_run or await self._commit(args)
+        if isinstance(task_run, Result):
+            return task_run
+        self._task_run = task_run
+        return Ready(TASK, args, False, self._call.idempotent, task_run.member.name)
 
-    async def _commit(self, args: Json) -> Commission | Result:
-        context, office = self._context, self._context.shared.office
+    async def _commit(self, args: Json) -> TaskRun | Result:
+        context, dispatcher = self._context, self._context.shared.dispatcher
         order = read_order(args)
-        if isinstance(directory := directory_of(order, office.workspace), Result):
+        if isinstance(directory := directory_of(order, dispatcher.workspace), Result):
             return directory
-        commission = Commission(office, order, directory, self._account, context.purse)
+        task_run = TaskRun(dispatcher, order, directory, self._account, context.budget)
         try:
-            await commission.claim(args, context.run_id, self._op_id)
+            await task_run.claim(args, context.run_id, self._op_id)
         except Mistake as mistake:
             return failed("NO_EXECUTOR", mistake.message, mistake.hint, "none")
         except JournalError as error:
             return failed("DISPATCH_FAILED", str(error), "Free some space, or set PLANRUN_HOME.", "none")
-        return commission
+        return task_run
 
     async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
-        assert self._commission is not None
-        return self._context.purse.refusal() or await self._commission.attempt(attempt, self._stop, self._call.timeout)
+        assert self._task_run is not None
+        return self._context.budget.refusal() or await self._task_run.attempt(attempt, self._stop, self._call.timeout)
 
     def account_for(self, result: Result) -> Result:
-        return self._account.report(result, self._commission.site if self._commission else None)
+        return self._account.report(result, self._task_run.site if self._task_run else None)
 
     async def aclose(self) -> None:
-        if self._commission:
-            await self._commission.site.leave()
-            await self._commission.leave()
+        if self._task_run:
+            await self._task_run.site.leave()
+            await self._task_run.leave()

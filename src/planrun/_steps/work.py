@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
-from planrun._providers.provider import Attempt
+from planrun._tools.provider import Attempt
 
 
 class Ready(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from planrun._plan.events import Event
 from planrun._plan.nodes import Call, Node
+from planrun._record.flat import Event
 
 Attributes: TypeAlias = dict[str, str | int | float | bool]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from opentelemetry import context, propagate, trace
 
-from planrun._plan.events import Event
 from planrun._plan.nodes import Call, Node, parents_of, walk
 from planrun._plan.results import UNFINISHED
 from planrun._process.runner import TRACE_CONTEXT
+from planrun._record.flat import Event
 from planrun._tracing import conventions
 
 

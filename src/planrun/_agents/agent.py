@@ -1,0 +1,83 @@
+"""What the step path expects of an executor, and how the config describes one."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from msgspec import Meta, Struct
+
+from planrun._plan.errors import Mistake
+from planrun._plan.results import Result
+from planrun._plan.stop import Stop
+
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+
+Kind: TypeAlias = Literal[
+    "aider", "atomcode", "codex", "opencode", "claude", "gemini", "acp", "ofm", "command", "manual", "delegate"
+]
+
+
+class ExecutorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Kind
+    abilities: list[str] = []
+    argv: list[str] = []
+    """The program and its first arguments. A known agent's default is its own name."""
+    args: list[str] = []
+    """More arguments for a known agent."""
+    model: str = ""
+    env: dict[str, str] = {}
+    endpoint: str = ""
+    """For `ofm`."""
+    max_load: Annotated[int, Meta(gt=0)] = 4
+    """With this many unfinished tasks, routing prefers another executor that is able and has room."""
+
+
+def environment_of(executor: str, settings: ExecutorSettings) -> dict[str, str]:
+    """Its `env`, with the variables in it filled in. Raises Mistake."""
+
+    def value_of(variable: re.Match[str]) -> str:
+        name, default = variable["name"], variable["default"]
+        if default is None and name not in os.environ:
+            raise Mistake(
+                f"The env of executor {executor!r} needs the variable {name}, which is not set.",
+                "Set it, or give a default as in ${NAME:-default}.",
+            )
+        return os.environ.get(name) or default or ""
+
+    return {name: _VARIABLE.sub(value_of, value) for name, value in settings.env.items()}
+
+
+class Assignment(NamedTuple):
+    task_id: str
+    prompt: str
+    model: str
+    """Empty for the executor's own default."""
+    directory: Path
+
+
+class AgentResult(NamedTuple):
+    """One go at a task, with one model. Nothing has been verified yet."""
+
+    result: Result
+    """How it ended. Its text is the deliverable, or what there is of it."""
+    model: str = ""
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost: float = 0.0
+    another_model_may_help: bool = False
+    retry_after: float | None = None
+    """Seconds, if the model's server said when to come back."""
+    code: int | None = None
+    """The program's exit code, or the server's HTTP status."""
+    error_type: str = ""
+    """What a model's server called its error."""
+
+
+class Agent(Protocol):
+    def preview(self, assignment: Assignment) -> dict[str, Any]:
+        """What `run` would start or send, with no secret in it. Raises Mistake if it would refuse."""
+
+    async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> AgentResult:
+        """`say` takes lines of progress. A failure, a stop and a refusal are all results."""

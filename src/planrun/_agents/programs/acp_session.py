@@ -1,0 +1,198 @@
+"""Any agent that speaks the Agent Client Protocol. Each task gets a process and a session of its own."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import acp
+import msgspec
+from acp import schema
+from pydantic import ValidationError
+
+from planrun._agents.agent import AgentResult, Assignment
+from planrun._agents.programs.cli import Dialect
+from planrun._agents.programs.program import Program
+from planrun._agents.programs.report import Report, Trouble, trouble_from
+from planrun._plan.errors import Mistake
+from planrun._plan.results import Effect, Result, bad_arguments, parse_container, too_large
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import encodable
+from planrun._process.child import Child
+from planrun._process.runner import Ended, NotStarted, Output, Processes
+
+_AUTHENTICATION_REQUIRED = -32000
+_SECONDS_TO_WIND_DOWN = 1
+
+# It logs a traceback for each update that it does not understand.
+logging.getLogger("acp").addHandler(logging.NullHandler())
+
+
+class _Pipes:
+    """The library's transport, over a child of our own runner."""
+
+    child: Child
+
+    def __init__(self) -> None:
+        self._messages: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+
+    def read(self, line: str) -> None:
+        if isinstance(message := parse_container(line), dict):
+            self._messages.put_nowait(message)
+
+    def hang_up(self, _: object) -> None:
+        self._messages.put_nowait(None)
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if not self.child.write(msgspec.json.encode(message) + b"\n"):
+            raise ConnectionError
+
+    async def receive(self) -> dict[str, Any] | None:
+        return await self._messages.get()
+
+    async def close(self) -> None:
+        self.child.close_stdin()
+
+
+class _Session:
+    def __init__(self, report: Report, stop: Stop) -> None:
+        self._report = report
+        self._stop = stop
+        self._session_id = ""
+
+    async def session_update(self, session_id: str, update: object, **_: object) -> None:
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._report.request_answered()
+                self._report.reply.append(text)
+                self._report.progress(text)
+            case schema.ToolCallStart(title=title):
+                self._report.request_answered()
+                self._report.progress(title)
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
+                self._report.cost = amount
+
+    async def request_permission(
+        self, options: list[schema.PermissionOption], **_: object
+    ) -> schema.RequestPermissionResponse:
+        # Never "always", which the agent would remember beyond this task.
+        once = next((option for option in options if option.kind == "allow_once"), None)
+        if once is None or self._stop.cause:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        allowed = schema.AllowedOutcome(outcome="selected", option_id=once.option_id)
+        return schema.RequestPermissionResponse(outcome=allowed)
+
+    async def converse(self, pipes: _Pipes, assignment: Assignment) -> None:
+        report = self._report
+        connection = acp.connect_to_agent(cast(acp.Client, self), pipes)
+        turn = asyncio.create_task(self._prompt(connection, assignment))
+        try:
+            with Interrupt(self._stop):
+                await asyncio.wait([turn])
+            if turn.done():
+                turn.result()
+            elif self._session_id:
+                # It may have work of its own to call off, which a signal would not reach.
+                with suppress(ConnectionError), Interrupt(self._stop, _SECONDS_TO_WIND_DOWN):
+                    await connection.cancel(self._session_id)
+                    await asyncio.wait([turn])
+        except acp.RequestError as error:
+            said = f"{error} {error.data or ''}".strip()
+            needs_login = error.code == _AUTHENTICATION_REQUIRED
+            report.trouble = Trouble("INVALID_CREDENTIAL", said) if needs_login else trouble_from(said)
+        except ValidationError as error:
+            report.trouble = Trouble("CONNECTION_LOST", f"Its answer is not a valid {error.title}.")
+        except ConnectionError:
+            with Interrupt(self._stop):
+                await asyncio.wait([pipes.child.exited], timeout=_SECONDS_TO_WIND_DOWN)
+        finally:
+            turn.cancel()
+            await asyncio.gather(turn, return_exceptions=True)
+            await connection.close()
+
+    async def _prompt(self, connection: acp.core.ClientSideConnection, assignment: Assignment) -> None:
+        report = self._report
+        await connection.initialize(acp.PROTOCOL_VERSION)
+        session = await connection.new_session(str(assignment.directory))
+        choice = next((option for option in session.config_options or () if option.category == "model"), None)
+        if assignment.model and not choice:
+            report.trouble = Trouble("BAD_REQUEST", "It offers no choice of models. Name one in its argv instead.")
+            return
+        if choice and assignment.model:
+            await connection.set_config_option(choice.id, session.session_id, assignment.model)
+        elif choice:
+            report.model = str(choice.current_value)
+        self._session_id = session.session_id
+        answer = await connection.prompt(
+            session.session_id, [schema.TextContentBlock(type="text", text=encodable(assignment.prompt))]
+        )
+        if usage := answer.usage:
+            report.tokens_in = usage.input_tokens + (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
+            report.tokens_out = usage.output_tokens + (usage.thought_tokens or 0)
+        # Some agents answer a cancel with end_turn.
+        report.finished = answer.stop_reason == "end_turn" and not self._stop.cause
+        if not report.finished:
+            report.trouble = Trouble("UNKNOWN", f"It stopped early, for the reason {answer.stop_reason}.")
+
+
+async def run_session(
+    program: Program,
+    known: type[Dialect],
+    processes: Processes,
+    most_bytes: int,
+    assignment: Assignment,
+    stop: Stop,
+    say: Callable[[str], None],
+) -> AgentResult:
+    with Stop(stop) as enough:
+        report = Report(program.name, assignment.model, say, enough.request)
+        if stop.cause:
+            return report.not_started(stop.result("none"))
+
+        def read_stderr(line: str) -> None:
+            if trouble := known.failed_request(line):
+                report.request_failed(trouble)
+
+        pipes = _Pipes()
+        stdout, stderr = Output(pipes.read), Output(read_stderr)
+
+        def keep(output: Output, data: bytes) -> None:
+            if len(stdout.data) + len(stderr.data) > most_bytes:
+                enough.request(too_large(most_bytes, "none"))
+            else:
+                output.add(data)
+
+        try:
+            child = pipes.child = await processes.start(
+                program.command(assignment, [], known.sets),
+                partial(keep, stdout),
+                partial(keep, stderr),
+                stdin=True,
+            )
+        except Mistake as mistake:
+            return report.not_started(bad_arguments(mistake))
+        except NotStarted as refusal:
+            return report.not_started(refusal.result)
+        child.closed[1].add_done_callback(pipes.hang_up)
+        # A process that it left behind may hold its stdout open.
+        child.exited.add_done_callback(lambda end: end.get_loop().call_later(_SECONDS_TO_WIND_DOWN, pipes.hang_up, end))
+        try:
+            await _Session(report, enough).converse(pipes, assignment)
+        finally:
+            exited = child.exited.done()
+            gone = await child.end(stop.hurry)
+    effect: Effect = "stopped" if gone else "unknown"
+    if report.finished:
+        return report.worked(Result("succeeded", "finished"))
+    if report.given_up_on and not stop.cause:
+        return report.worked(report.failure(report.given_up_on, effect))
+    if enough.cause:
+        return report.worked(enough.result(effect))._replace(another_model_may_help=False)
+    if report.trouble:
+        return report.worked(report.failure(report.trouble, "finished", stderr.finish()))
+    if exited and child.exited.result():
+        return report.worked(report.verdict(Ended("exited", child.exited.result(), "", stderr.finish(), gone), stop))
+    trouble = Trouble("CONNECTION_LOST", "It hung up before it had answered.")
+    return report.worked(report.failure(trouble, effect, stderr.finish()))

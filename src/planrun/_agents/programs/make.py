@@ -1,0 +1,65 @@
+"""Turns an executor's settings into an agent."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from planrun._agents.agent import Agent, AgentResult, Assignment, ExecutorSettings
+from planrun._agents.programs.aider import Aider
+from planrun._agents.programs.atomcode import Atomcode
+from planrun._agents.programs.claude import Claude
+from planrun._agents.programs.cli import CliAgent, Dialect
+from planrun._agents.programs.codex import Codex
+from planrun._agents.programs.command import AnyCommand
+from planrun._agents.programs.gemini import Gemini
+from planrun._agents.programs.opencode import Opencode
+from planrun._agents.programs.program import Program, describe
+from planrun._plan.errors import Mistake
+from planrun._plan.settings import Limits
+from planrun._plan.stop import Stop
+from planrun._process.runner import Processes
+
+_DIALECTS: dict[str, type[Dialect]] = {
+    "aider": Aider,
+    "atomcode": Atomcode,
+    "codex": Codex,
+    "opencode": Opencode,
+    "claude": Claude,
+    "gemini": Gemini,
+}
+
+
+def make_agent(name: str, settings: ExecutorSettings, processes: Processes, limits: Limits, workspace: Path) -> Agent:
+    """Starts nothing. Raises Mistake."""
+    kind = settings.kind
+    if kind not in (*_DIALECTS, "acp", "command"):
+        raise Mistake(f"Executor {name!r} is of kind {kind}, which has no program.")
+    if not (settings.argv[0] if settings.argv else kind in _DIALECTS):
+        raise Mistake(f"Executor {name!r} names no program.", 'Give it one, as in argv = ["./my-agent"].')
+    if settings.endpoint:
+        raise Mistake(f"Executor {name!r} has an endpoint, which only ofm takes.", "Set the agent's own in `env`.")
+    if kind == "acp":
+        # A known agent needs the same keys, and logs the same lines, however it is spoken to.
+        known = _DIALECTS.get(Path(settings.argv[0]).name, Dialect)
+        return _AcpAgent(Program(name, settings, workspace, known.inherits), known, processes, limits)
+    dialect = _DIALECTS.get(kind, AnyCommand)
+    program = Program(name, settings, workspace, dialect.inherits)
+    return CliAgent(program, dialect, processes, limits.result_bytes)
+
+
+class _AcpAgent:
+    def __init__(self, program: Program, known: type[Dialect], processes: Processes, limits: Limits) -> None:
+        self._program = program
+        self._known = known
+        self._processes = processes
+        self._most_bytes = limits.result_bytes
+
+    def preview(self, assignment: Assignment) -> dict[str, Any]:
+        return describe(self._program.command(self._program.with_model(assignment), [], self._known.sets))
+
+    async def run(self, assignment: Assignment, stop: Stop, say: Callable[[str], None]) -> AgentResult:
+        # The protocol's library is slow to import.
+        from planrun._agents.programs.acp_session import run_session
+
+        assignment = self._program.with_model(assignment)
+        return await run_session(self._program, self._known, self._processes, self._most_bytes, assignment, stop, say)

@@ -1,0 +1,72 @@
+"""What a task has taken and done, over all its attempts, and what a run's tasks may still cost."""
+
+import time
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from planrun._agents.protocol import ExecResult
+from planrun._agents.tasks.site import Site
+from planrun._plan.questions import Usage
+from planrun._plan.results import Result, failed
+from planrun._plan.wording import encodable
+
+_ABSURD = 2**40
+
+
+class Budget:
+    def __init__(self, limit: float | None = None, spent: float = 0.0) -> None:
+        self.limit = limit
+        self.spent = spent
+
+    def refusal(self) -> Result | None:
+        # Eight times 0.1 is less than 0.8 in floats.
+        if self.limit is None or round(self.spent, 9) < self.limit:
+            return None
+        message = f"The run's tasks have cost ${self.spent:g}, and its budget is ${self.limit:g}."
+        return failed("DENIED", message, "Resume the run with a higher --budget.", "none")
+
+
+def usage_of(model: str, tokens_in: int, tokens_out: int, cost: float) -> Usage:
+    """Executors report their own figures, and one that is absurd must not spoil a sum."""
+    tokens_in, tokens_out = (count if 0 <= count < _ABSURD else 0 for count in (tokens_in, tokens_out))
+    return Usage(model, tokens_in, tokens_out, cost if 0 <= cost < _ABSURD else 0.0)
+
+
+class Account:
+    def __init__(self) -> None:
+        self.executor = ""
+        self.verified = False
+        self._attempts: list[dict[str, Any]] = []
+        self._began = time.monotonic()
+
+    def add(self, usage: Usage, result: Result, code: int | None, error_type: str) -> None:
+        said = {"error_type": encodable(error_type)} if error_type else {}
+        self._attempts.append(msgspec.structs.asdict(usage) | {"code": code} | said)
+        self.amend(result)
+
+    def amend(self, result: Result) -> None:
+        """The last try turned out otherwise than its agent said."""
+        self._attempts[-1] |= {"ok": result.ok, "failure": result.failure and result.failure.kind}
+
+    def total(self, name: str) -> Any:
+        return sum(attempt[name] for attempt in self._attempts)
+
+    def report(self, result: Result, site: Site | None) -> Result:
+        receipt = ExecResult(
+            result.ok,
+            result.text,
+            self.executor,
+            self._attempts[-1]["model"] if self._attempts else "",
+            self.total("tokens_in"),
+            self.total("tokens_out"),
+            float(self.total("cost")),
+            round((time.monotonic() - self._began) * 1000),
+            result.failure.message if result.failure else "" if result.ok else "canceled",
+        )
+        more: dict[str, Any] = {"verified": self.verified, "attempts": list(map(dict, self._attempts))}
+        more["changed_files"] = site.changed_files if site else []
+        if site and site.aside:
+            more["set_aside"] = encodable(str(site.aside))
+        return replace(result, data=receipt.to_json() | more)

@@ -1,0 +1,93 @@
+"""What all the tasks of a runtime share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from planrun._agents import models
+from planrun._agents.agent import Agent, Assignment
+from planrun._agents.models import ModelSettings
+from planrun._agents.tasks.in_process import HandedOver, Plugged
+from planrun._agents.tasks.order import directory_of, read_order
+from planrun._agents.tasks.quota import SHARED, router_state
+from planrun._agents.tasks.roster import Member, Roster, named
+from planrun._agents.tasks.routing import Strategy, best_of, rank_members
+from planrun._journal.ledger import Ledger
+from planrun._journal.ledger_store import LedgerStore
+from planrun._plan.errors import Mistake
+from planrun._plan.results import Result
+from planrun._plan.secrets import Secrets
+from planrun._plan.settings import Limits, Timing
+from planrun._process.runner import Processes
+from planrun._record.tasks import Task
+from planrun._tools.builtins.workspace import Workspace
+from planrun._tools.provider import Ask, nobody
+
+
+@dataclass
+class Dispatcher:
+    roster: Roster
+    strategy: Strategy
+    models: ModelSettings
+    ledger_store: LedgerStore
+    processes: Processes
+    workspace: Workspace
+    worktrees: Path | None
+    """Where isolated tasks work, if not in the temporary directory."""
+    limits: Limits
+    timing: Timing
+    secrets: Secrets
+    router: str = SHARED
+    """Whose counts of the models' quotas its tasks add to."""
+    owner: str = ""
+    """This process's name in the journal, by which others tell whether its tasks are still load."""
+
+    def choose(self, ledger: Ledger, args: Mapping[str, Any], random: Random | None = None) -> Member:
+        """Raises Mistake."""
+        members = self.roster.members(ledger)
+        if name := args.get("executor"):
+            return named(members, name)
+        return best_of(rank_members(members, ledger, args.get("need", ""), self.strategy, random=random), members)
+
+    def agent(self, member: Member, task: Task, ask: Ask = nobody) -> Agent:
+        """Starts nothing. Raises Mistake."""
+        # Most plans have no task, and need not load the agents.
+        from planrun._agents.ofm import Ofm
+        from planrun._agents.programs.make import make_agent
+
+        if member.plugged:
+            return Plugged(member.plugged, task, self.timing.grace)
+        if member.is_handed_over:
+            return HandedOver(ask)
+        if member.kind == "ofm":
+            return Ofm(member.name, member.settings, self.roster.ofm_endpoint, self.limits)
+        return make_agent(member.name, member.settings, self.processes, self.limits, self.workspace.root)
+
+    def require_ready(self, member: Member, model: str) -> None:
+        """Raises Mistake if it would refuse any task: say for want of an endpoint, a model or a variable."""
+        model = "from the pools" if self.routes_models(member, model) else model
+        self.agent(member, Task()).preview(Assignment("", "Any task.", model, self.workspace.root))
+
+    def routes_models(self, member: Member, model: str) -> bool:
+        """Other agents have names of their own for models, and would refuse a pool's."""
+        return member.kind in ("aider", "ofm") and self.models.has_pools and not (model or member.settings.model)
+
+    def preview(self, ledger: Ledger, args: Mapping[str, Any]) -> dict[str, Any]:
+        """Who would get the task, and what would be started or sent. It spends nothing. Raises Mistake."""
+        order = read_order(args)
+        if isinstance(directory := directory_of(order, self.workspace), Result):
+            assert directory.failure is not None
+            raise Mistake(directory.failure.message, directory.failure.hint)
+        member = self.choose(ledger, args)
+        route = None
+        if self.routes_models(member, order.model):
+            route = models.decide(self.models, router_state(ledger, self.router), time.time())
+            if not route["available"]:
+                raise Mistake(route["reason"], "Wait, or name a model.")
+        model = route["model"] if route else order.model
+        started = self.agent(member, Task()).preview(Assignment("", order.task, model, directory))
+        about = {"executor": member.name, "kind": member.kind, "model": model or member.settings.model, "route": route}
+        return about | started | {"prompt": order.task, "check": order.check}

@@ -1,0 +1,60 @@
+"""A task's own keys, evaluated."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from planrun._plan.errors import Fault, Mistake
+from planrun._plan.nodes import Json
+from planrun._plan.results import Result, failed
+from planrun._plan.wording import encodable
+from planrun._tools.builtins.workspace import OutsideWorkspace, Workspace
+
+
+class Order(Struct, frozen=True):
+    task: Annotated[str, Meta(pattern=r"\S")]
+    need: str = ""
+    executor: str = ""
+    model: str = ""
+    dir: str = "."
+    check: list[str] = []
+    isolate: bool = False
+
+
+def read_order(args: Json) -> Order:
+    try:
+        return msgspec.convert(args, Order)
+    except msgspec.ValidationError as error:
+        message = f"A computed key of the task is wrong: {error}.".replace("`$.", "`")
+        raise Mistake(message, "task, dir and each item of check must give text, and task must not be blank.") from None
+
+
+def directory_of(order: Order, workspace: Workspace) -> Path | Result:
+    """Where to work, unless it can be seen that the agent's time would be wasted."""
+    try:
+        directory = workspace.resolve(order.dir)
+        os.scandir(directory).close()
+    except OutsideWorkspace as outside:
+        return failed("DENIED", encodable(str(outside)), outside.hint, "none")
+    except (OSError, ValueError) as error:
+        message = f"The task's dir {order.dir!r} cannot be entered: {getattr(error, 'strerror', error)}."
+        return failed("BAD_ARGUMENTS", message, "A relative one starts at the workspace.", "none")
+    # A program that is given by its path may be one that the task is to write.
+    if order.check and "/" not in order.check[0] and not shutil.which(order.check[0]):
+        hint = "Give its arguments apart from its name." if " " in order.check[0] else "Install it, or give its path."
+        return failed("NOT_EXECUTABLE", f"The check's program {order.check[0]!r} is not on PATH.", hint, "none")
+    return directory
+
+
+def order_faults(args: dict[str, Json], workspace: Workspace) -> Iterator[Fault]:
+    """What the plan's text alone shows to be wrong."""
+    if isinstance(check := args.get("check"), list) and check[:1] == [""]:
+        yield Fault(("check",), "The name of its program is empty.", "Write it as in [pytest, -q].")
+    if isinstance(directory := args.get("dir"), str) and workspace.plainly_outside(directory):
+        hint = f"Use a dir inside {workspace.root}, or choose another --workspace."
+        yield Fault(("dir",), f"path traversal denied: {directory!r} is outside the workspace.", hint)

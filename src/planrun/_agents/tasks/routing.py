@@ -1,0 +1,103 @@
+"""Chooses an executor on live load and trust, and takes in how it did."""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from planrun._agents.learning import Candidate, Evidence, learn, rank
+from planrun._agents.registry import ExecutorRegistry, split_need_tags
+from planrun._agents.tasks.roster import ANYTHING, KNOWN_PROGRAMS, Member
+from planrun._journal.ledger import Ledger
+from planrun._plan.errors import Mistake
+from planrun._plan.wording import listing
+from planrun._record.tasks import Task
+
+Strategy: TypeAlias = Literal["trust", "coverage", "auction", "learning"]
+
+_EVIDENCE = "evidence"
+_LEARNING = "Highest expected pass rate for these abilities, less a share for cost and load. A real pick draws lots."
+_COVERAGE = "Highest coverage, then lowest load, then name."
+
+
+class Ranking(NamedTuple):
+    report: dict[str, Any]
+    """As FIST-Mbt's routes give it."""
+    rows: list[dict[str, Any]]
+    """Those that cover any of the need, in the order that they would be chosen."""
+    basis: str
+
+
+def rank_members(
+    members: Mapping[str, Member],
+    ledger: Ledger,
+    need: str,
+    strategy: Strategy,
+    *,
+    bids: Mapping[str, float] | None = None,
+    random: Random | None = None,
+) -> Ranking:
+    tags = split_need_tags(need)
+    registry = ExecutorRegistry()
+    for name, abilities in _offers(members, tags).items():
+        registry.add_ability(name, abilities)
+    asked, load, trust = need if tags else ANYTHING, ledger.load(), ledger.trust()
+    if strategy == "auction":
+        report = registry.auction_pick(asked, load, trust, bids or {})
+    elif strategy == "coverage":
+        report = registry.route_pick(asked, load)
+    else:
+        report = registry.route_pick_with_trust(asked, load, trust)
+    report |= {"need": need, "parsed": tags}
+    every = report["bids" if strategy == "auction" else "candidates"]
+    for row in every:
+        if "abilities" in row:  # Its own, and not those that stood in for them above.
+            row["abilities"] = members[row["name"]].settings.abilities
+    if strategy == "learning":
+        candidates = [Candidate(row["name"], row["coverage"], row["load"]) for row in every if row["coverage"]]
+        scores = dict(rank(ledger.state(_EVIDENCE, Evidence), candidates, tags, random))
+        for row in every:
+            row["score"] = scores.get(row["name"], 0.0)
+        every.sort(key=lambda row: -row["score"])
+        report |= {"best": every[0], "basis": _LEARNING}
+    rows = [row for row in every if row["coverage"]]
+    return Ranking(report, _with_room_first(rows, members), report.get("basis", _COVERAGE))
+
+
+def _offers(members: Mapping[str, Member], tags: list[str]) -> dict[str, list[str]]:
+    """Each member's abilities for the formulas, which know no wildcard. An empty need is the one tag ANYTHING."""
+    own = {name: member.settings.abilities for name, member in members.items()}
+    if tags:
+        return {name: tags if ANYTHING in abilities else abilities for name, abilities in own.items()}
+    # Nobody expects a task that names no need to wait for a person, or to go to a model that edits no files.
+    programs = {name for name, member in members.items() if not member.is_handed_over}
+    takers = {name for name in programs if members[name].kind != "ofm"} or programs
+    return own | {name: [ANYTHING] if name in takers else [] for name in programs}
+
+
+def _with_room_first(rows: list[dict[str, Any]], members: Mapping[str, Member]) -> list[dict[str, Any]]:
+    """Or the most trusted would take everything. Work passes only to one that covers as much of the need."""
+    peers = [row for row in rows if row["coverage"] >= rows[0]["coverage"]]
+    peers.sort(key=lambda row: row["load"] // members[row["name"]].settings.max_load)
+    return peers + [row for row in rows if row not in peers]
+
+
+def best_of(ranking: Ranking, members: Mapping[str, Member]) -> Member:
+    """Raises Mistake if nobody covers any of the need."""
+    if ranking.rows:
+        return members[ranking.rows[0]["name"]]
+    abilities = {tag for member in members.values() for tag in member.settings.abilities}
+    if ranking.report["parsed"] and abilities:
+        message = f"No executor has any of the abilities {ranking.report['need']!r}."
+        raise Mistake(message, f"Between them they have: {listing(abilities)}.")
+    hint = f"Install one of {listing(KNOWN_PROGRAMS)}, or add one with its abilities under [executors] in planrun.toml."
+    raise Mistake("There is no executor for this task.", hint)
+
+
+def note_verdict(ledger: Ledger, task: Task, passed: bool, cost: float | None) -> None:
+    """The only thing that moves trust."""
+    if not task.assignee:  # Reopening a rejected task clears it.
+        return
+    ledger.count_verdict(task.assignee, passed)
+    evidence = ledger.state(_EVIDENCE, Evidence)
+    learn(evidence, task.assignee, split_need_tags(task.need), passed, cost)
+    ledger.save(_EVIDENCE, evidence)

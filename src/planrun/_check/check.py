@@ -1,0 +1,168 @@
+"""The check: everything that can be known about a plan before its first step."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from planrun._agents.tasks.order import order_faults
+from planrun._check.build import build_plan
+from planrun._check.expressions import check_expressions, names_in
+from planrun._journal.ledger import Ledger
+from planrun._plan.errors import Mistake
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.templates import Path, fill, is_marker, markers
+from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, steps_in
+from planrun._plan.problems import Problems, dotted
+from planrun._steps.context import Shared
+from planrun._steps.work import Ready
+from planrun._tools.builtins.provider import builtin_faults
+from planrun._tools.catalog import BUILTINS, Catalog, Unlisted
+from planrun._tools.provider import Tool
+
+_SAY_SO = "If it is, add idempotent: true."
+
+
+class CheckedPlan(NamedTuple):
+    root: Node
+    inputs: Mapping[str, Json]
+    evaluator: Evaluator
+
+
+async def check_plan(document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared) -> CheckedPlan:
+    """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem."""
+    problems = Problems()
+    root = build_plan(document, shared.limits, problems)
+    return await _check(root, steps_in(root), inputs, catalog, shared, problems)
+
+
+async def check_again(
+    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared
+) -> CheckedPlan:
+    """For the steps that a resumed run has left. Tools, executors, secrets and the policy may have changed."""
+    for call in steps:
+        call.cap = "" if call.is_task else call.title
+    return await _check(root, steps, inputs, catalog, shared, Problems())
+
+
+async def _check(
+    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, problems: Problems
+) -> CheckedPlan:
+    evaluator = Evaluator(names_in(root))
+    check_expressions(root, evaluator, inputs, shared.secrets, problems)
+    tools = await _find_tools([call for call in steps if call.cap], catalog, shared, problems)
+    if tasks := [call for call in steps if call.is_task]:
+        await shared.dispatcher.ledger_store.transact(
+            lambda ledger: _find_executors(tasks, ledger, shared, problems), writing=False
+        )
+    _Rules(steps, tools, shared, problems).visit(root, locked_by=None, race=None, wins=True)
+    problems.raise_if_any(root)
+    return CheckedPlan(root, inputs, evaluator)
+
+
+async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, problems: Problems) -> dict[str, Tool]:
+    found = await catalog.resolve({call.cap for call in calls})
+    reported: set[Mistake] = set()
+    for call in calls:
+        tool = found[call.cap]
+        if isinstance(tool, Tool):
+            call.provider, call.tool = tool.provider, tool.name
+        elif tool not in reported:
+            problems.add(
+                call.index, "cap", shared.secrets.redact_message(tool.message), shared.secrets.redact(tool.hint)
+            )
+            # A server that will not start is one problem, however many steps need it. Each misspelling is its own.
+            if isinstance(tool, Unlisted):
+                reported.add(tool)
+    return {cap: tool for cap, tool in found.items() if isinstance(tool, Tool)}
+
+
+def _find_executors(tasks: list[Call], ledger: Ledger, shared: Shared, problems: Problems) -> None:
+    alike: dict[tuple[str, ...], list[Call]] = {}
+    for task in tasks:
+        alike.setdefault(tuple(task.args.get(key, "") for key in ("executor", "need", "model")), []).append(task)
+    for (executor, need, model), those in alike.items():
+        try:
+            shared.dispatcher.require_ready(shared.dispatcher.choose(ledger, those[0].args), model)
+        except Mistake as mistake:
+            for task in those:
+                problems.add(
+                    task.index, "executor" if executor else "need" if need else "", mistake.message, mistake.hint
+                )
+
+
+class _Rules:
+    def __init__(self, steps: Iterable[Call], tools: Mapping[str, Tool], shared: Shared, problems: Problems) -> None:
+        self._steps = {call.index for call in steps}
+        self._tools = tools
+        self._shared = shared
+        self._problems = problems
+
+    def visit(self, node: Node, locked_by: Node | None, race: Race | None, wins: bool) -> None:
+        """`wins` says whether the node's success would at once decide every race that it is in."""
+        if node.lock and locked_by:
+            message = (
+                f"It is inside {locked_by.op_id}, which holds the lock {locked_by.lock!r}; two runs could deadlock."
+            )
+            self._problems.add(node.index, "lock", message, "Keep one of the two locks.")
+        if isinstance(node, Call):
+            if node.index in self._steps and node.is_task:
+                self._check_task(node, race, wins)
+            elif node.index in self._steps and (tool := self._tools.get(node.cap)):
+                self._check_call(node, tool, race)
+            return
+        locked_by = node if node.lock else locked_by
+        for child in node.children:
+            child_wins = race is None or (wins and _ends_with(node, child))
+            self.visit(child, locked_by, node if isinstance(node, Race) else race, child_wins)
+        for child in node.cleanup:
+            self.visit(child, locked_by, race, wins=race is None)
+
+    def _check_task(self, task: Call, race: Race | None, wins: bool) -> None:
+        for fault in order_faults(task.args, self._shared.workspace):
+            self._problems.add(task.index, str(fault.path[0]), fault.message, fault.hint)
+        if race and not (task.idempotent or task.args.get("isolate")):
+            message = f"It is in the race {race.op_id}, where a loser's edits would stay."
+            self._problems.add(task.index, "", message, "Add isolate: true, or use a fallback.")
+        elif race and not (task.idempotent or wins):
+            message = f"Once its edits are applied, its branch of the race {race.op_id} could still lose."
+            self._problems.add(task.index, "", message, "Let nothing follow it in its branch, or use a fallback.")
+        self._check_policy(task, Ready(TASK, task.args, False, False, task.args.get("executor", "")))
+
+    def _check_call(self, call: Call, tool: Tool, race: Race | None) -> None:
+        args, faults = (
+            call.args,
+            list(builtin_faults(call, self._shared.workspace)) if tool.provider == BUILTINS else [],
+        )
+        if not is_marker(args):
+            known = fill(args, lambda _: None) if call.computed else args
+            args, unfit = tool._signature.read(known, _computed(call))
+            faults += unfit
+        for fault in faults:
+            self._problems.add(call.index, dotted("args", fault.path), fault.message, fault.hint)
+        if not faults and self._shared.policy.rules:
+            self._check_policy(call, Ready(tool.cap, args, tool.read_only, False))
+        if call.idempotent or tool.read_only or tool.idempotent:
+            return
+        if call.until is not None:
+            message = f"It calls {tool.cap} again and again, and that is not known to be safe to repeat."
+            self._problems.add(call.index, "until", message, _SAY_SO)
+        if race:
+            message = f"It is in the race {race.op_id}, and {tool.cap} is not known to be safe to repeat."
+            self._problems.add(call.index, "", message, f"{_SAY_SO} If not, use a fallback.")
+
+    def _check_policy(self, call: Call, ready: Ready) -> None:
+        ruling = self._shared.policy.foresee(ready, _computed(call))
+        if ruling.action == "deny" and (failure := ruling.denial(ready.cap).failure):
+            self._problems.add(call.index, "", failure.message, failure.hint)
+
+
+def _ends_with(node: Operator, child: Node) -> bool:
+    """Whether the child's success leaves the operator nothing to wait for."""
+    if node.cleanup:
+        return False
+    if isinstance(node, Parallel):
+        return len(node.children) == 1
+    return isinstance(node, Fallback) or (isinstance(node, Sequence) and child is node.children[-1])
+
+
+def _computed(call: Call) -> list[Path]:
+    return [path for path, _ in markers(call.args)] if call.computed else []

@@ -1,0 +1,85 @@
+"""The commands that take a plan, and those that help to write one."""
+
+from typing import Any
+
+import click
+
+from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.options import input_option, run_id_option, run_options, shared_options, temporal_option
+from planrun._faces.cli.setup import Setup
+
+
+@click.command()
+@click.argument("plan")
+@input_option
+@run_id_option
+@run_options
+@shared_options(uses_servers=True)
+def run(
+    plan: str, inputs: dict[str, Any], run_id: str | None, detach: bool, budget: float | None, **shared: Any
+) -> Exit:
+    """Check a plan, and run it.
+
+    PLAN is a JSON or YAML file, or - for stdin. Ctrl-C cancels the run; a second one skips the waits.
+    """
+    from planrun._faces.cli.running import run_plan
+
+    return run_plan(Setup(**shared), plan, inputs, run_id, budget, detach)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option(
+    "--rerun", metavar="OP", multiple=True, help="Run this node again, and all that is in it. May be repeated."
+)
+@click.option("--skip", metavar="OP", multiple=True, help="Go on without this node. May be repeated.")
+@run_options
+@shared_options(uses_servers=True)
+def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget: float | None, **shared: Any) -> Exit:
+    """Go on after a crash, a stop or a failure, and repeat no side effect.
+
+    It uses the files, the workspace and the budget that the run had, unless others are given. If a step is in doubt,
+    it runs nothing, and exits with 4.
+    """
+    from planrun._faces.cli.resuming import resume_run
+
+    return resume_run(Setup(**shared), run_id, rerun, skip, budget, detach)
+
+
+@click.command()
+@click.argument("plan")
+@input_option
+@click.option("--mermaid", is_flag=True, help="If it has none, print the plan as a Mermaid flowchart.")
+@temporal_option
+@shared_options(uses_servers=True)
+def check(plan: str, inputs: dict[str, Any], mermaid: bool, **shared: Any) -> Exit:
+    """Report every problem with a plan, and run nothing."""
+    from planrun._faces.cli.checking import check_plan
+
+    return check_plan(Setup(**shared), plan, inputs, mermaid)
+
+
+@click.command()
+@click.argument("name", required=False)
+@shared_options(uses_servers=True)
+def tools(name: str | None, **shared: Any) -> Exit:
+    """List what a plan can call.
+
+    NAME is a provider, for its tools alone, or provider.tool, for that tool's whole schema.
+    """
+    from planrun._faces.cli.checking import list_tools
+
+    return list_tools(Setup(**shared), name)
+
+
+@click.command()
+@shared_options()
+def schema(**_: Any) -> None:
+    """Print the plan format's JSON Schema."""
+    from planrun._check.schema import plan_schema
+    from planrun._faces.cli.display.text import as_json, say
+
+    say(as_json(plan_schema(), indent=2))
+
+
+COMMANDS = (run, resume, check, tools, schema)

@@ -1,0 +1,69 @@
+"""The commands that serve until they are stopped."""
+
+from typing import Any
+
+import click
+
+from planrun._faces.cli.options import sandbox_option, server_options, shared_options
+from planrun._faces.cli.setup import Setup
+
+
+@click.command()
+@click.option(
+    "--listen", metavar="ADDRESS", default="127.0.0.1:50061", show_default=True, help="Port 0 picks a free one."
+)
+@click.option("--id", "own_id", metavar="ID", default="executor", show_default=True, help="The builtins' provider id.")
+@click.option("--insecure", is_flag=True, help="Listen beyond this machine with neither TLS nor a token.")
+@server_options
+@sandbox_option
+@shared_options(uses_servers=True)
+def serve(
+    mcp: str | None, config: str | None, workspace: str | None, as_json: bool, sandbox: bool, **options: Any
+) -> None:
+    """Offer Robonix's executor contracts over gRPC, on MCP servers."""
+    from planrun._faces.cli.serving import serve_servers
+
+    serve_servers(Setup(mcp, config, workspace, as_json, sandbox), **options)
+
+
+@click.command("mcp")
+@click.option("--listen", metavar="ADDRESS", help="Serve Streamable HTTP at /mcp on this loopback address, not stdio.")
+@click.option(
+    "--token-file", metavar="FILE", help="The bearer token for HTTP.  [default: $PLANRUN_TOKEN, or a new one]"
+)
+@click.option("--budget", metavar="USD", type=click.FloatRange(0, 1e9), help="For the tasks of each run.")
+@click.option("--plans-only", is_flag=True, help="Leave out FIST-Mbt's tools, which take room in the model's context.")
+@sandbox_option
+@shared_options(uses_servers=True)
+def mcp_server(
+    listen: str | None, token_file: str | None, budget: float | None, plans_only: bool, **shared: Any
+) -> None:
+    """Be an MCP server, so that a model can check and run plans."""
+    from planrun._faces.listening import read_token
+    from planrun._faces.mcp.serving import serve
+
+    token = read_token(token_file)
+    serve(Setup(**shared).core(recorded=True), budget, plans_only, listen, token)
+
+
+@click.command()
+@click.option("--temporal", "address", metavar="ADDRESS", required=True, help="The Temporal server.")
+@click.option("--name", metavar="NAME", help="For run --worker.  [default: made from the host and the files]")
+@click.option(
+    "--max-steps",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=100,
+    show_default=True,
+    help="How many steps it runs at once for each provider.",
+)
+@sandbox_option
+@shared_options(uses_servers=True)
+def worker(address: str, name: str | None, max_steps: int, **shared: Any) -> None:
+    """Run the steps of plans that are started with --temporal, with this machine's tools, agents and policy."""
+    from planrun._faces.cli.working import run_worker
+
+    run_worker(Setup(**shared), address, name, max_steps)
+
+
+COMMANDS = (serve, mcp_server, worker)

@@ -1,0 +1,95 @@
+"""Writes to the terminal. What tools and plans say is shown as text, and can never move the cursor or set a title."""
+
+import os
+import re
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import TextIO
+
+import msgspec
+
+from planrun._faces.cli.setup import TEMPORAL
+from planrun._plan.nodes import Call, Json
+from planrun._plan.results import State
+from planrun._plan.wording import harmless, one_line
+from planrun._record.rows import Row
+
+_RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
+_TALLY_ORDER: tuple[State, ...] = ("failed", "timeout", "canceled", "succeeded", "skipped", "running", "paused")
+
+
+def as_json(value: Json, indent: int = -1) -> str:
+    """JSON in which nothing is left raw that a terminal obeys, or that a reader could take for a line end."""
+    encoded = msgspec.json.encode(value)
+    encoded = msgspec.json.format(encoded, indent=indent) if indent >= 0 else encoded
+    return _RAW_IN_JSON.sub(lambda raw: b"\\u%04x" % ord(raw[0].decode()), encoded).decode()
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Write a line. A reader that has gone away is no reason to abandon a run."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        silence(stream)
+        if not isinstance(error, BrokenPipeError):
+            complain(f"planrun: the output cannot be written: {error.strerror}.")
+
+
+def silence(stream: TextIO) -> None:
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def complain(text: str) -> None:
+    say(harmless(text), sys.stderr)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def in_words(state: str) -> str:
+    return "timed out" if state == "timeout" else state
+
+
+def tally(states: Counter[State], waiting: str = "pending") -> str:
+    """Always in one order, so that a line that is redrawn does not shuffle."""
+    numbers = {in_words(state): states[state] for state in _TALLY_ORDER} | {waiting: states["pending"]}
+    return ", ".join(f"{number:,} {name}" for name, number in numbers.items() if number)
+
+
+def title(row: Row) -> str:
+    node = row.node
+    return one_line(node.title if isinstance(node, Call) else node.op)
+
+
+def arguments(row: Row) -> str:
+    """A glimpse of what the step was sent."""
+    args = row.args if isinstance(row.args, dict) else {}
+    shown = (
+        f"{name}={one_line(value if isinstance(value, str) else as_json(value), 40)}" for name, value in args.items()
+    )
+    return one_line(" ".join(shown), 120)
+
+
+def typed(word: str) -> str:
+    """As one word of a command that is there to be copied."""
+    return shlex.quote(harmless(word).replace("\n", "\\n"))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def run_in_command(run_id: str) -> str:
+    address = TEMPORAL.get()
+    return typed(run_id) + (f" --temporal {typed(address)}" if address else "")

@@ -1,0 +1,123 @@
+"""`planrun ps`, `show` and `prune`: they need the journal, and nothing else."""
+
+import os
+import stat
+import time
+from itertools import islice
+from typing import Any
+
+from planrun._faces.cli.display import text
+from planrun._faces.cli.display.choice import choose_display
+from planrun._faces.cli.display.ending import details_of
+from planrun._faces.cli.display.lines import JsonLines
+from planrun._faces.cli.display.text import complain, duration, say
+from planrun._faces.cli.setup import open_journal
+from planrun._journal.journal import Journal, RunRecord
+from planrun._plan.errors import PlanrunError
+from planrun._plan.results import ACTIVE
+from planrun._plan.wording import count, encodable, one_line
+from planrun._record.view import RunView
+from planrun._service.control.remote import listed
+
+_BATCH = 1000
+_FOLLOW_SECONDS = 0.05
+
+
+def list_runs(past: int | None, as_json: bool) -> None:
+    """The active runs, with up to `past` others."""
+    with open_journal() as journal:
+        found = journal.runs(active=True) + (journal.runs(limit=past) if past else [])
+        records = sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
+        if as_json:
+            plans = [_as_plan(journal._replay(record.run), record) for record in records]
+            say(text.as_json({"count": len(plans), "plans": plans}))
+        elif records:
+            say(_table(records))
+        else:
+            say("No runs yet." if past else "No active runs. See past ones with: planrun ps --all")
+
+
+def _as_plan(view: RunView, record: RunRecord) -> dict[str, Any]:
+    times = {"run": record.run, "state": record.state, "started": record.started, "ended": record.ended}
+    return listed(view, record).summary() | times
+
+
+def _table(records: list[RunRecord]) -> str:
+    rows = [("RUN", "STATE", "STARTED", "TOOK", "DESCRIPTION")]
+    for record in records:
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.started))
+        took = "" if record.state == "interrupted" else duration((record.ended or time.time()) - record.started)
+        about = record.description if record.label is None else f"[plan {record.label}] {record.description}"
+        rows.append((record.run, record.state, started, took, one_line(about, 60)))
+    return text.table(rows)
+
+
+def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
+    with Journal._sound() as journal:
+        pruned = journal.prune(older_than, dry_run=dry_run)
+    in_words = f"{'Would delete' if dry_run else 'Deleted'} {count(len(pruned), 'run')}."
+    say(text.as_json({"count": len(pruned), "runs": pruned, "dry_run": dry_run}) if as_json else in_words)
+
+
+def show_run(run_id: str, as_json: bool, follow: bool) -> None:
+    with open_journal() as journal:
+        run_id = journal._named(run_id).run
+        display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=follow)
+        seen = 0
+        while True:
+            # The state first: whatever happened before it is then among the events.
+            state = journal.run(run_id).state
+            events = journal.events(run_id, after=seen)
+            while batch := list(islice(events, _BATCH)):
+                display.update(batch)
+                seen = batch[-1].seq
+                if batch[-1].event == "plan_complete":
+                    state = journal.run(run_id).state
+            if not follow or state not in ACTIVE:
+                break
+            display.update([])
+            time.sleep(_FOLLOW_SECONDS)
+    display.finish(state)
+    if as_json and state == "interrupted":
+        complain(f"planrun: run {run_id} was interrupted, so its events have no end.")
+
+
+def write_report(run_id: str, path: str, as_json: bool) -> None:
+    from planrun._faces.report.page import render_page
+
+    with open_journal() as journal:
+        run_id = journal._named(run_id).run
+        state, events = journal.run(run_id).state, list(journal.events(run_id))
+        view = journal._view(run_id)
+    for event in events:
+        view.apply(event)
+    # It may have ended while it was being read.
+    ended = view.end.state if view.end and state in ACTIVE else None
+    page = render_page(view, events, ended or state, time.time())
+    if path == "-":
+        say(page)
+        return
+    try:
+        _write_for_owner(path, page)
+    except OSError as error:
+        raise PlanrunError(f"The report cannot be written to {path!r}: {error.strerror}.") from None
+    path = encodable(path)
+    say(text.as_json({"run": run_id, "html": path}) if as_json else f"Wrote {one_line(path)}.")
+
+
+def _write_for_owner(path: str, content: str) -> None:
+    """It holds what the journal holds, so it is as private, even if the file was there before."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            os.fchmod(file.fileno(), 0o600)
+        file.write(content)
+
+
+def show_node(run_id: str, op_id: str, as_json: bool) -> None:
+    with open_journal() as journal:
+        run_id = journal._named(run_id).run
+        row = journal._replay(run_id).reached(op_id)
+        if as_json:
+            JsonLines().update([event for event in journal.events(run_id) if event.op_id == op_id])
+        else:
+            say("\n".join(line for line, _ in details_of(row)))

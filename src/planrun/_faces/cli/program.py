@@ -1,0 +1,46 @@
+"""Runs a command as a program: it sets up the streams, and turns any error into a few lines and an exit code."""
+
+import gc
+import io
+import os
+import sys
+
+import click
+
+from planrun._faces.cli.exits import Exit
+
+
+def run_program(command: click.Command, name: str) -> None:
+    for attribute, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        stream = getattr(sys, attribute)
+        if stream is None:  # It was closed before planrun started.
+            setattr(sys, attribute, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
+        elif isinstance(stream, io.TextIOWrapper):
+            # JSON is UTF-8 whatever the locale, and no text is worth a crash.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        code = command.main(prog_name=name, standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = Exit.REFUSED
+    except (click.Abort, KeyboardInterrupt):
+        code = Exit.INTERRUPTED
+    except Exception as error:  # noqa: BLE001
+        code = _report(error)
+    # Python would otherwise search all that the MCP SDK imported for garbage, on its way out.
+    gc.freeze()
+    sys.exit(int(code or 0))
+
+
+def _report(error: Exception) -> Exit:
+    from planrun._faces.cli.display.problems import refusal_text
+    from planrun._faces.cli.display.text import complain
+    from planrun._plan.errors import PlanError, PlanrunError
+
+    if isinstance(error, PlanrunError):
+        complain(refusal_text(error) if isinstance(error, PlanError) else f"planrun: {error}")
+        return Exit.REFUSED
+    if sys.flags.dev_mode:
+        raise error
+    complain(f"planrun itself failed: {error!r}\nPlease report this. PYTHONDEVMODE=1 shows where it happened.")
+    return Exit.FAILED

@@ -1,0 +1,140 @@
+"""`planrun task`, `route`, `executors` and `models`."""
+
+import asyncio
+import shlex
+import time
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from planrun._agents import models
+from planrun._agents.tasks.dispatcher import Dispatcher
+from planrun._agents.tasks.quota import changing_router
+from planrun._agents.tasks.routing import best_of, rank_members
+from planrun._faces.cli.display.text import as_json, complain, duration, say, table
+from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.running import see_through
+from planrun._faces.cli.setup import Setup
+from planrun._journal.ledger import Standing
+from planrun._plan.errors import Mistake, refusal
+from planrun._plan.nodes import Call
+from planrun._plan.wording import harmless, one_line
+
+_COLUMNS = ("coverage", "trust", "bid", "calibration", "load", "score")
+
+
+def _dispatcher(setup: Setup) -> Dispatcher:
+    return setup.core(recorded=False, with_servers=False).shared.dispatcher
+
+
+def run_task(setup: Setup, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool) -> Exit:
+    core = setup.starter(with_servers=False)
+    return see_through(core, partial(core.start, core.read(plan), {}, run_id, budget), setup.as_json, detached)
+
+
+def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
+    core = setup.core(recorded=False, with_servers=False)
+
+    async def preview() -> dict[str, Any]:
+        async with core:
+            task, dispatcher = (await core.check(core.read(plan), {})).root, core.shared.dispatcher
+            assert isinstance(task, Call)
+            with dispatcher.ledger_store.ledger() as ledger:
+                return dispatcher.preview(ledger, task.args)
+
+    try:
+        shown = asyncio.run(preview())
+    except Mistake as mistake:
+        raise refusal("task", mistake.message, mistake.hint) from None
+    if setup.as_json:
+        say(as_json({"dry_run": True, **shown}))
+        return Exit.SUCCEEDED
+    shown["route"] = shown["route"] and shown["route"]["reason"]
+    for name, value in shown.items():
+        words = shlex.join(value) if isinstance(value, list) else value if isinstance(value, str) else as_json(value)
+        if value:
+            say(harmless(f"{name + ':':10} {words}"))
+    say("Nothing ran, and no quota was used.")
+    return Exit.SUCCEEDED
+
+
+def explain_route(setup: Setup, need: str, auction: bool) -> Exit:
+    dispatcher = _dispatcher(setup)
+    with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
+        members = dispatcher.roster.members(ledger)
+        ranking = rank_members(members, ledger, need, "auction" if auction else dispatcher.strategy)
+    if setup.as_json:
+        say(as_json(ranking.report))
+        return Exit.SUCCEEDED
+    try:
+        best = best_of(ranking, members)
+    except Mistake as mistake:
+        complain(f"planrun: {mistake.message} {mistake.hint}")
+        return Exit.FAILED
+    say(f"{one_line(best.name)} would get it. {ranking.basis}")
+    if (first := ranking.report.get("best") or ranking.report["winner"]) is not ranking.rows[0]:
+        say(f"{one_line(first['name'])} ranks higher, but is at its max_load.")
+    columns = [name for name in _COLUMNS if name in first]
+    rows = [[one_line(row["name"]), *(f"{row[name]:.3g}" for name in columns)] for row in ranking.rows]
+    say("\n" + table([["EXECUTOR", *map(str.upper, columns)], *rows]))
+    return Exit.SUCCEEDED
+
+
+def list_executors(setup: Setup) -> None:
+    dispatcher = _dispatcher(setup)
+    with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
+        members, load, standings = dispatcher.roster.members(ledger), ledger.load(), ledger.standings()
+    listed: list[dict[str, Any]] = [
+        {"name": name, "kind": member.kind, "abilities": member.settings.abilities, "load": load[name]}
+        | {"trust": (standing := standings.get(name, Standing())).trust}
+        | msgspec.structs.asdict(standing)
+        for name, member in sorted(members.items(), key=lambda each: each[1].is_handed_over)
+    ]
+    if setup.as_json:
+        return say(as_json({"executors": listed}))
+    rows = [
+        [
+            *(one_line(each["name"]), each["kind"], f"{each['trust']:.2f}", f"{each['passed']}/{each['checked']}"),
+            *(str(each["load"]), f"{each['tokens_in'] + each['tokens_out']:,}", f"${each['cost']:.4f}"),
+            one_line(" ".join(each["abilities"])),
+        ]
+        for each in listed
+    ]
+    return say(table([["EXECUTOR", "KIND", "TRUST", "PASSED", "LOAD", "TOKENS", "COST", "ABILITIES"], *rows]))
+
+
+def list_models(setup: Setup, reset: bool) -> None:
+    dispatcher, now = _dispatcher(setup), time.time()
+    with (
+        closing(dispatcher.ledger_store),
+        dispatcher.ledger_store.ledger(writing=True) as ledger,
+        changing_router(ledger) as state,
+    ):
+        if reset:
+            models.reset(state, hard=False)
+        usage, decision = models.usage(dispatcher.models, state, now), models.decide(dispatcher.models, state, now)
+    if setup.as_json:
+        return say(as_json(usage))
+    rows = [
+        [
+            one_line(row["name"]),
+            row["tier"],
+            str(row["used"]),
+            str(row["limit"]) if row["limit"] > 0 else "none",
+            _standing(row, dispatcher.models, now),
+        ]
+        for row in usage["free_pool"] + usage["paid_pool"]
+    ]
+    if rows:
+        say(table([["MODEL", "TIER", "USED", "LIMIT", "STATE"], *rows]) + "\n")
+    return say(harmless(decision["reason"]))
+
+
+def _standing(row: dict[str, Any], settings: models.ModelSettings, now: float) -> str:
+    if row["name"] in settings.unhealthy:
+        return "unhealthy"
+    if row["over_threshold"]:
+        return f"used up for {duration(row['window_start'] + settings.window_seconds - now)}"
+    return f"cooling down for {duration(row['cooldown_until'] - now)}" if row["cooldown_until"] > now else "ready"

@@ -1,0 +1,81 @@
+"""The catalogue, and a refusal, for a model that has no command line."""
+
+import re
+from typing import Any
+
+from planrun._faces.mcp.digest import compact
+from planrun._plan.errors import PlanError
+from planrun._service.local.core import Core
+from planrun._tools.provider import Tool
+from planrun._tools.summaries import tool_as_json, tool_in_brief
+
+_MOST_TOOLS = 150
+_MOST_SCHEMAS = 10
+_MOST_PROBLEMS = 50
+_FOR_A_MODEL = {
+    r"See its schema with: planrun tools (\S+)": r"See list_capabilities with query \1 and schemas true.",
+    r"with: planrun tools": "with list_capabilities.",
+    r"--input (\w+)=VALUE": r"\1 in inputs",
+    r" List its runs with: planrun ps --all": "",
+    # It may be the same request, sent twice.
+    r"already\. Choose another id\.": "already. See it with get_run. Choose another id only for other work.",
+}
+
+
+async def catalogue(core: Core, query: str, schemas: bool) -> str:
+    words = re.findall(r"[^\s,]+", query.casefold())
+    asked = [next((name for name in core.catalog.providers if _names(word, name)), None) for word in words]
+    # Servers that cannot match are not started.
+    tools, failures = await core.list_tools(list(filter(None, asked)) if all(asked) else [])
+    if words:
+        scores = {tool.cap: _score(tool, words) for tool in tools}
+        exact = [tool for tool in tools if tool.cap.casefold() in words]
+        is_all_exact = len(exact) == len(set(words))
+        tools = (
+            exact
+            if is_all_exact
+            else sorted(filter(lambda tool: scores[tool.cap], tools), key=lambda tool: -scores[tool.cap])
+        )
+    most = _MOST_SCHEMAS if schemas else _MOST_TOOLS
+    lines = [compact(tool_as_json(tool)) if schemas else tool_in_brief(tool) for tool in tools[:most]]
+    if len(tools) > most:
+        lines.append(f"… and {len(tools) - most} more. Narrow the query.")
+    if not tools:
+        lines.append(f"No tool matches. The providers are: {', '.join(core.catalog.providers)}.")
+    if not words and (executors := core.shared.dispatcher.roster.own()):
+        each = (f"{name} ({' '.join(member.settings.abilities)})" for name, member in executors.items())
+        lines.append(f"Executors for tasks, with their abilities: {', '.join(each)}")
+    return "\n".join([*lines, *(f"Not listed: {why}" for why in failures)])
+
+
+def _names(word: str, provider: str) -> bool:
+    return f"{word}.".startswith(f"{provider.casefold()}.")
+
+
+def _score(tool: Tool, words: list[str]) -> int:
+    return sum(3 * (word in tool.cap.casefold()) + (word in tool.description.casefold()) for word in words)
+
+
+def for_a_model(advice: str) -> str:
+    for pattern, instead in _FOR_A_MODEL.items():
+        advice = re.sub(pattern, instead, advice)
+    return advice
+
+
+async def refusal_of(core: Core, error: PlanError) -> dict[str, Any]:
+    """With the signature of each tool that a problem names, so that one more try is enough."""
+    problems = [
+        {"place": problem.place, "message": problem.message, "hint": for_a_model(problem.hint)}
+        for problem in error.problems[:_MOST_PROBLEMS]
+    ]
+    said = " ".join(f"{problem.message} {problem.hint}" for problem in error.problems[:_MOST_PROBLEMS])
+    words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", said)}
+    caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in core.catalog.providers))
+    found = (await core.catalog.resolve(caps[:_MOST_SCHEMAS])).values()
+    told = {
+        "error": "The plan was refused, and nothing ran. Mend every problem, and send the whole plan again.",
+        "problems": problems,
+        "more_problems": len(error.problems) - len(problems),
+        "tools": [tool_in_brief(tool) for tool in found if isinstance(tool, Tool)],
+    }
+    return {"ok": False} | {key: value for key, value in told.items() if value}

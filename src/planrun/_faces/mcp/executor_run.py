@@ -1,0 +1,126 @@
+"""FIST-Mbt's `executor_run`, as a plan of one task. So it has the policy, the journal and a true cancel."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+from planrun._agents.attribution import CliFailure, cli_retry_policy
+from planrun._agents.tasks.dispatcher import Dispatcher
+from planrun._agents.tasks.quota import is_refunded, router_state
+from planrun._agents.tasks.routers import Router, router_for
+from planrun._faces.mcp.digest import digest
+from planrun._faces.mcp.following import follow_new
+from planrun._faces.mcp.model_tools import route_report, stamp
+from planrun._journal.ledger import Ledger
+from planrun._plan.errors import Mistake, PlanError
+from planrun._plan.results import Result
+from planrun._plan.wording import shorten
+from planrun._service.local.core import Core
+
+_TIMEOUT_MS = 180_000
+_LONGEST_MS = 10**9
+_CONTENT = 32_000
+_ARGUMENTS = {"task": "prompt: ", "dir": "project_dir: ", "executor": "executor: "}
+_NOT_RETRIED = {kind.label(): cli_retry_policy(kind)[1] for kind in CliFailure if not cli_retry_policy(kind)[0]}
+
+
+class ExecutorRun:
+    def __init__(self, core: Core, budget: float | None) -> None:
+        self._core = core
+        self._budget = budget
+
+    async def executor_run(
+        self,
+        project_dir: str,
+        executor: str,
+        prompt: str,
+        model: str = "",
+        namespace: str = "default",
+        timeout_ms: int = _TIMEOUT_MS,
+        dry_run: bool = False,
+        config_json: dict[str, Any] | str = "",
+    ) -> dict[str, Any]:
+        """Run one agent on a prompt."""
+        core = self._core
+        timeout_ms = min(timeout_ms, _LONGEST_MS) if timeout_ms > 0 else _TIMEOUT_MS
+        args = {"task": prompt, "executor": executor, "dir": project_dir} | ({"model": model} if model.strip() else {})
+
+        def router_in(ledger: Ledger, save: bool = False) -> Router:
+            return router_for(ledger, core.shared.dispatcher.models, project_dir, namespace, config_json, save)
+
+        def look_ahead(ledger: Ledger, dispatcher: Dispatcher) -> dict[str, Any]:
+            router = router_in(ledger, save=not dry_run)
+            if dispatcher.choose(ledger, args).is_handed_over:
+                raise Mistake(f"{executor!r} is a client or a person, and no program.", "Give it a task with run_plan.")
+            ahead, now = dispatcher.preview(ledger, args), time.time()
+            if ahead["route"]:
+                state, is_saved = router_state(ledger, router.name), bool(config_json) and not dry_run
+                ahead["route"] = route_report(router, state, now, is_saved, False) | stamp(
+                    router, now, str(core.journal)
+                )
+            return ahead
+
+        refusal = {"ok": False, "executor": executor}
+        try:
+            plan = core.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
+            router = await core.shared.dispatcher.ledger_store.transact(router_in, writing=False)
+            dispatcher = replace(core.shared.dispatcher, models=router.settings, router=router.name)
+            shared = core.shared._replace(dispatcher=dispatcher)
+            await core.check(plan, {}, shared)
+            ahead = await dispatcher.ledger_store.transact(lambda ledger: look_ahead(ledger, dispatcher))
+        except PlanError as error:
+            each = (f"{_ARGUMENTS.get(fault.place, '')}{fault.message} {fault.hint}" for fault in error.problems)
+            return refusal | {"error": " ".join(each).strip()}
+        except (Mistake, ValueError) as error:
+            return refusal | {"error": f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()}
+        receipt = {"executor": executor, "model": ahead["model"], "route": ahead["route"]}
+        receipt |= {"binary": ahead["argv"][0]} if "argv" in ahead else {}
+        if dry_run:
+            return receipt | _dry_run(ahead, timeout_ms)
+        run = await core.start(plan, {}, None, self._budget, shared)
+        await follow_new(run, math.inf)
+        if not run.task.done():  # The policy asks, and the person has to be told of which run.
+            return receipt | {"ok": False, "executed": False} | digest(run.view(), "running")
+        return receipt | {"run": run.id} | _outcome(run.task.result().result, ahead)
+
+
+def _dry_run(ahead: dict[str, Any], timeout_ms: int) -> dict[str, Any]:
+    told = {"ok": True, "executed": False, "dry_run": True, "quota_touched": False, "hint": "Nothing ran."}
+    if "argv" in ahead:
+        return told | {"argv": ahead["argv"][1:], "workdir": ahead["dir"], "timeout_ms": timeout_ms}
+    return told | {key: ahead[key] for key in ("url", "request_body") if key in ahead}
+
+
+def _outcome(result: Result, ahead: dict[str, Any]) -> dict[str, Any]:
+    task, failure = result.data or {"attempts": [], "model": "", "cost": 0.0}, result.failure
+    is_counted = ahead["route"] and task["attempts"] and not is_refunded(result)
+    last = task["attempts"][-1] if task["attempts"] else {}
+    code = last.get("code")
+    told = {
+        key: task[key] for key in ("model", "tokens_in", "tokens_out", "duration_ms", "changed_files") if key in task
+    }
+    if failure and "url" in ahead:
+        told["error_type"] = last.get("error_type", "")
+    elif failure and failure.kind in _NOT_RETRIED:
+        told["retry_skipped"] = _NOT_RETRIED[failure.kind]
+    return told | {
+        "ok": result.ok,
+        "executed": result.effect != "none",
+        "retried": [attempt["model"] for attempt in task["attempts"][:-1]],
+        "quota": f"recorded({task['model']})" if is_counted else f"not_routed({_unrouted(ahead)})",
+        **({"http_status": code or 0} if "url" in ahead else {"exit_code": -1 if code is None else max(code, -1)}),
+        "failure_kind": failure.kind if failure else "NONE" if result.ok else "UNKNOWN",
+        "cost_estimate": task["cost"],
+        "content": shorten(result.text, _CONTENT),
+        "error" if "url" in ahead else "error_tail": failure.message if failure else "" if result.ok else "canceled",
+        "hint": failure.hint if failure else "",
+    }
+
+
+def _unrouted(ahead: dict[str, Any]) -> str:
+    if ahead["route"]:
+        return "nothing_was_called"
+    if ahead["kind"] == "command":
+        return "custom_executor_channel"
+    return "caller_supplied_model" if ahead["model"] and ahead["kind"] in ("aider", "ofm") else "executor_skips_router"

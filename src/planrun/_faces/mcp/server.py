@@ -1,0 +1,110 @@
+"""The tools as an MCP server: their schemas, their arguments, and their errors."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+
+from planrun._faces.mcp.board_tools import BoardTools
+from planrun._faces.mcp.capabilities import for_a_model, refusal_of
+from planrun._faces.mcp.digest import compact
+from planrun._faces.mcp.executor_run import ExecutorRun
+from planrun._faces.mcp.following import REPORT
+from planrun._faces.mcp.leniency import as_meant
+from planrun._faces.mcp.model_tools import ModelTools
+from planrun._faces.mcp.plan_tools import PlanTools
+from planrun._plan.errors import Mistake, PlanError, PlanrunError
+from planrun._plan.nodes import Json
+from planrun._plan.problems import dotted
+from planrun._plan.wording import encodable, suggest
+from planrun._service.control.requests import ControlReply
+from planrun._service.local.core import Core
+from planrun._tools.arguments import Signature
+from planrun._tools.functions import Functions
+
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+_READ_ONLY = (
+    *("list_capabilities", "check_plan", "get_run"),
+    *("executor_route", "executor_auction", "model_router_status", "cost_stats"),
+)
+
+
+async def make_server(core: Core, budget: float | None, plans_only: bool) -> Server[Any]:
+    groups: list[object] = [PlanTools(core, budget)]
+    groups += [] if plans_only else [BoardTools(core), ExecutorRun(core, budget), ModelTools(core)]
+    bodies: dict[str, Callable[..., Awaitable[Json]]] = {
+        name: getattr(group, name) for group in groups for name in vars(type(group)) if not name.startswith("_")
+    }
+    tools = await Functions(bodies).tools()
+    signatures = {name: Signature(name, tool.schema) for name, tool in tools.items()}
+    schemas = {name: _lean(tool.schema) for name, tool in tools.items()}
+    listed = [
+        mcp_types.Tool(
+            name=name,
+            description=tool.description,
+            input_schema=schemas[name],
+            annotations=mcp_types.ToolAnnotations(read_only_hint=True) if name in _READ_ONLY else None,
+        )
+        for name, tool in tools.items()
+    ]
+
+    async def list_tools(context: ServerRequestContext[Any], _: object) -> mcp_types.ListToolsResult:
+        # Behind a script or a URL, planrun cannot tell its own entry in the MCP file. It finds nothing there.
+        client = context.session.client_params
+        return mcp_types.ListToolsResult(tools=[] if client and client.client_info.name == "planrun" else listed)
+
+    async def call(name: str, given: dict[str, Json]) -> Json:
+        if name not in bodies:
+            raise Mistake(f"There is no tool {name!r}.", suggest(name, bodies))
+        args, faults = signatures[name].read(as_meant(name, schemas[name], given))
+        if faults:
+            # The other hints are about plans.
+            hints = (fault.hint for fault in faults if not re.search("planrun tools|expression", fault.hint))
+            raise Mistake(
+                " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults), next(hints, "")
+            )
+        return await bodies[name](**args)
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
+    ) -> mcp_types.CallToolResult:
+        REPORT.set(context.session.report_progress)
+        try:
+            told = await call(params.name, params.arguments or {})
+            is_error = isinstance(told, ControlReply) and not told.success
+        except PlanError as error:
+            told, is_error = await refusal_of(core, error), params.name != "check_plan"
+        except (Mistake, PlanrunError, ValueError) as error:
+            why = f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()
+            told, is_error = {"ok": False, "error": encodable(for_a_model(why))}, True
+        except Exception as error:  # noqa: BLE001
+            # The SDK would say only "Internal server error", and log the cause nowhere.
+            why = core.shared.secrets.redact_message(f"planrun itself failed: {error!r}. Please report this.")
+            told, is_error = {"ok": False, "error": encodable(why)}, True
+        text = told if isinstance(told, str) else compact(told)
+        return mcp_types.CallToolResult(content=[mcp_types.TextContent(type="text", text=text)], is_error=is_error)
+
+    return Server("planrun", version=version("planrun"), on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _lean(schema: dict[str, Json]) -> dict[str, Json]:
+    """Every byte of it is in the model's context on every turn. The whole schema is still what is checked."""
+
+    def lean(part: dict[str, Json]) -> dict[str, Json]:
+        choices = [choice for choice in part.get("anyOf", ()) if choice != {"type": "null"}]
+        if choices:
+            return choices[0] if len(choices) == 1 else {"anyOf": choices}
+        if "enum" in part:
+            return {"type": "string", "enum": list(filter(None, part["enum"]))}
+        return {"type": part["type"]}
+
+    properties = {name: lean(part) for name, part in schema["properties"].items()}
+    return {"type": "object", "properties": properties} | (
+        {"required": schema["required"]} if schema["required"] else {}
+    )

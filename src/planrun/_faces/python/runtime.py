@@ -1,0 +1,139 @@
+"""The runtime, as programs see it."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Self
+
+from planrun._agents.protocol import Executor
+from planrun._faces.python.run import Run
+from planrun._journal.database import journal_path
+from planrun._plan.errors import ConfigError, refusal
+from planrun._plan.stop import Stop
+from planrun._service.control.forms import read_form
+from planrun._service.control.requests import ControlReply, reply_to
+from planrun._service.local.core import Core, PlanSource
+from planrun._service.local.parts import FilePath, Sources
+from planrun._tools.provider import Tool
+
+if TYPE_CHECKING:
+    from planrun._service.temporal.remote_core import RemoteCore
+
+
+class _Default(Enum):
+    JOURNAL = "the user's journal"
+
+
+class Runtime:
+    """Runs plans, any number at once, on one set of servers. Use it in `async with`.
+
+    Leaving the block cancels the runs that are still going, waits for them to stop, and then closes the servers.
+    With `temporal` the runs are on that server's workers, and go on.
+    """
+
+    def __init__(
+        self,
+        *,
+        mcp: FilePath | Mapping[str, Any] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        workspace: FilePath | None = None,
+        config: FilePath | Mapping[str, Any] | None = None,
+        journal: FilePath | _Default | None = _Default.JOURNAL,
+        executors: Iterable[Executor] = (),
+        sandbox: bool = False,
+        temporal: str | None = None,
+        worker: str | None = None,
+    ) -> None:
+        self._core: Core | RemoteCore
+        if temporal is not None:
+            from planrun._service.temporal import remote_core
+            from planrun._service.temporal.placement import WantedHome
+
+            if mcp or functions or config or executors:
+                raise ConfigError("On Temporal, servers, functions, executors and the config are each worker's own.")
+            self._core = remote_core.RemoteCore(
+                temporal, WantedHome(worker, os.fspath(workspace) if workspace else None, sandbox)
+            )
+            return
+        if worker is not None:
+            raise ConfigError("worker needs temporal. Without it, the steps would run on this machine.")
+        path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
+        self._core = Core(
+            Sources(
+                mcp=mcp,
+                functions=functions,
+                workspace=workspace,
+                config=config,
+                journal=path,
+                executors=executors,
+                sandbox=sandbox,
+            )
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._core.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._core.__aexit__()
+
+    async def start(
+        self,
+        plan: PlanSource,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        run_id: str | None = None,
+        budget: float | None = None,
+    ) -> Run:
+        """Check the plan and start it. Text is a plan itself, and a `Path` names a file.
+
+        Raises PlanError with every problem, or JournalError; then nothing has run.
+        """
+        document = self._core.read(plan)
+        if read_form(document):
+            raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
+        return Run(await self._core.start(document, inputs, run_id, budget))
+
+    async def resume(
+        self, run_id: str, *, rerun: Iterable[str] = (), skip: Iterable[str] = (), budget: float | None = None
+    ) -> Run:
+        """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt."""
+        rerun, skip = ([ids] if isinstance(ids, str) else ids for ids in (rerun, skip))
+        return Run(await self._core.resume(run_id, rerun, skip, budget))
+
+    async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
+        """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""
+        document = self._core.read(plan)
+        if not read_form(document):
+            await self._core.check(document, inputs)
+
+    async def control(self, form: PlanSource) -> ControlReply:
+        """Apply a `cancel_plan`, `cancel_all` or `stop_plan_at` form to the runs that share this runtime's journal."""
+        if not (request := read_form(self._core.read(form))):
+            raise refusal("op", "This is no control request.", "Give a plan to Runtime.start.")
+        return reply_to(request, await self._core.board.apply(request))
+
+    async def tools(self, provider: str | None = None) -> list[Tool]:
+        """What one provider offers, or all of them. Raises ConfigError if a server cannot be started."""
+        tools, failures = await self._here("list tools").list_tools([provider] if provider else [])
+        if failures:
+            raise ConfigError("\n".join(failures))
+        return tools
+
+    async def work(self, temporal: str, *, name: str | None = None, max_steps: int = 100) -> None:
+        """Be a worker of that Temporal server until cancelled. Then the steps that are running are stopped."""
+        from planrun._service.temporal.worker import work
+
+        stop = Stop(hurry=Stop())
+        working = asyncio.create_task(work(self._here("be a worker"), temporal, name, max_steps, stop))
+        try:
+            await asyncio.shield(working)
+        finally:
+            stop.request()
+            await working
+
+    def _here(self, doing: str) -> Core:
+        if isinstance(self._core, Core):
+            return self._core
+        raise ConfigError(f"A runtime that is a client of Temporal has no tools of its own, and cannot {doing}.")

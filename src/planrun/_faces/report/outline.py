@@ -1,0 +1,117 @@
+"""A run's tree as a flat list of lines, parents first, and which of them are on the critical path."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from planrun._faces.report.critical_path import Span, critical_path
+from planrun._faces.report.timeline import Attempt, Timeline, Trail
+from planrun._plan.nodes import Call, ForEach, Json
+from planrun._plan.results import ACTIVE
+from planrun._record.rows import Row
+from planrun._record.view import RunView
+
+# A turn of a loop has no events of its own. It takes the first of these that one of its nodes has.
+_TELLING = ("interrupted", "failed", "timeout", "canceled", "paused", "running", "succeeded", "skipped", "pending")
+
+
+@dataclass(slots=True)
+class Line:
+    row: Row | None
+    """None for a turn of a loop, and for the turns that were never reached."""
+    name: str
+    item: list[Json] = field(default_factory=list)
+    """The loop's item, on the first line of its turn."""
+    state: str = "pending"
+    trail: Trail = field(default_factory=Trail)
+    children: list["Line"] = field(default_factory=list)
+    is_cleanup: bool = False
+    number: int = 0
+    parent: int = -1
+    critical_legs: set[int] = field(default_factory=set)
+
+    @property
+    def is_step(self) -> bool:
+        return self.row is not None and isinstance(self.row.node, Call)
+
+
+def outline(view: RunView, timeline: Timeline) -> list[Line]:
+    lines: list[Line] = []
+    stack = [Line(view.root, view.root.op_id)]
+    while stack:
+        line = stack.pop()
+        line.number = len(lines)
+        lines.append(line)
+        if row := line.row:
+            line.trail = timeline.trails.get((row.node.index, row.op_id), line.trail)
+            line.state, line.children = _state_of(row, line.trail), list(_children_of(row))
+        for child in reversed(line.children):
+            child.parent = line.number
+            stack.append(child)
+    for line in lines:
+        if line.row is None and line.children:
+            _sum_up_turn(line)
+    for leg in range(len(timeline.legs)):
+        _mark_critical_path(lines, leg)
+    return lines
+
+
+def _state_of(row: Row, trail: Trail) -> str:
+    is_left_open = row.state in ACTIVE and trail.attempts
+    return trail.attempts[-1].state if is_left_open else row.state
+
+
+def _children_of(row: Row) -> Iterator[Line]:
+    node = row.node
+    if isinstance(node, Call):
+        return
+    if isinstance(node, ForEach) and row.items is not None:
+        yield from _turns_of(row, node, row.items)
+    elif isinstance(node, ForEach):
+        # What it would have repeated.
+        yield from (Line(Row(child, row.turn, row), child.op_id) for child in node.children)
+    else:
+        yield from (Line(child, child.op_id) for child in (row.child(each, row.turn) for each in node.children))
+    for each in node.cleanup:
+        child = row.child(each, row.turn)
+        yield Line(child, child.op_id, is_cleanup=True)
+
+
+def _turns_of(row: Row, node: ForEach, items: list[Json]) -> Iterator[Line]:
+    reached = sorted({turn[-1] for _, turn in row.children if turn != row.turn and turn[-1] < len(items)})
+    for number in reached:
+        rows = (row.child(child, (*row.turn, number)) for child in node.children)
+        body = [Line(each, each.op_id) for each in rows]
+        line = body[0] if len(body) == 1 else Line(None, f"{node.item_name} {number}", children=body)
+        line.item = [items[number]]
+        yield line
+    if node.children and (left := len(items) - len(reached)):
+        yield Line(None, f"{left:,} of {len(items):,} items")
+
+
+def _sum_up_turn(turn: Line) -> None:
+    turn.state = min((child.state for child in turn.children), key=_TELLING.index)
+    by_leg: dict[int, list[Attempt]] = defaultdict(list)
+    for child in turn.children:
+        for attempt in child.trail.attempts:
+            by_leg[attempt.leg].append(attempt)
+    for leg, attempts in sorted(by_leg.items()):
+        last = max(reversed(attempts), key=lambda attempt: attempt.end)
+        turn.trail.attempts.append(Attempt(leg, min(attempt.start for attempt in attempts), last.end, last.state))
+
+
+def _mark_critical_path(lines: list[Line], leg: int) -> None:
+    """Each leg has its own path, since a resumed run waits for nothing that came before."""
+    spans: dict[int, Span] = {}
+    states: dict[int, str] = {}
+    for line in reversed(lines):
+        attempts = [attempt for attempt in line.trail.attempts if attempt.leg == leg and attempt.state != "skipped"]
+        if not attempts:
+            continue
+        state = states[line.number] = attempts[-1].state
+        children = [spans[child.number] for child in line.children if child.number in spans]
+        if state in ("succeeded", "failed") and any(states[each.key] in ("succeeded", "failed") for each in children):
+            children = [each._replace(cut_short=states[each.key] == "canceled") for each in children]
+        spans[line.number] = Span(line.number, attempts[0].start, attempts[-1].end, children)
+    for number in critical_path(spans[0]) if 0 in spans else ():
+        lines[number].critical_legs.add(leg)

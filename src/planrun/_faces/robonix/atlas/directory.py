@@ -1,0 +1,74 @@
+"""The providers in Atlas."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from planrun._faces.robonix.atlas.client import Atlas, AtlasError
+from planrun._faces.robonix.atlas.links import Surroundings
+from planrun._faces.robonix.atlas.provider import AtlasProvider, Visit
+from planrun._faces.robonix.atlas.shared_work import SharedWork
+from planrun._faces.robonix.contracts import not_found
+from planrun._faces.robonix.stubs import atlas_pb2
+from planrun._plan.results import failed
+from planrun._plan.stop import Stop
+from planrun._plan.wording import suggest
+from planrun._process.runner import Command
+from planrun._tools.mcp.provider import McpServer
+from planrun._tools.mcp.servers_file import Address
+from planrun._tools.provider import Provider, Tool, Unavailable
+
+
+class AtlasDirectory:
+    def __init__(
+        self,
+        atlas: Atlas,
+        own_id: str,
+        make_server: Callable[[str, Callable[[], Command | Address]], McpServer],
+        stdio: Command | None,
+    ) -> None:
+        self._atlas = atlas
+        self._work = SharedWork()
+        self._surroundings = Surroundings(atlas, own_id, make_server, stdio, self._work)
+        self._providers: dict[str, AtlasProvider] = {}
+
+    async def find(self, provider: str, contract: str) -> Tool:
+        # Robonix learns of an unknown name from ConnectCapability, and its planner is used to these first words.
+        if await self._entry(provider) is None:
+            raise not_found(f"ConnectCapability failed: Atlas has no provider {provider!r}.", "")
+        tools = self._providers[provider].tools
+        if contract not in tools:
+            message = f"ConnectCapability failed: {provider!r} declares no MCP contract {contract!r}."
+            raise not_found(message, suggest(contract, tools))
+        return tools[contract]
+
+    def provider(self, name: str) -> Provider:
+        return Visit(self._providers[name])
+
+    def cap_of(self, tool: Tool) -> str:
+        """A contract id ends in its tool's name."""
+        return f"{tool.provider}.{tool.name.rpartition('/')[2]}"
+
+    async def document(self, provider: str) -> str:
+        if (entry := await self._entry(provider)) is None:
+            raise not_found(f"Atlas has no provider {provider!r}.", "")
+        return entry.capability_md
+
+    async def _entry(self, provider: str) -> atlas_pb2.CapabilityProvider | None:
+        return await self._work.join((provider, "query"), partial(self._query, provider))
+
+    async def _query(self, provider: str) -> atlas_pb2.CapabilityProvider | None:
+        try:
+            found: atlas_pb2.QueryResponse = await self._atlas.call("Query", atlas_pb2.QueryRequest(id=provider))
+        except AtlasError as error:
+            raise Unavailable(failed("NETWORK_ERROR", f"Atlas {error}", "Check that Atlas is up.", "none")) from None
+        entry = next((each for each in found.providers if each.id == provider), None)
+        if entry is not None:
+            if provider not in self._providers:
+                self._providers[provider] = AtlasProvider(provider, self._surroundings, partial(self._entry, provider))
+            self._providers[provider].update(entry)
+        return entry
+
+    async def aclose(self, hurry: Stop) -> None:
+        await self._work.aclose(seconds=0 if hurry.cause else 1)
+        await asyncio.gather(*(provider.links.aclose(hurry) for provider in self._providers.values()))

@@ -1,0 +1,113 @@
+"""Every event of a run passes through here: it is numbered, committed, and only then published.
+
+Emitting never waits. A step waits for the commit of its own start, and that commit carries every earlier event too. So
+the end of one step and the start of the next share a commit, and so do steps that start side by side.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Protocol
+
+from planrun._plan.errors import JournalError
+from planrun._record.flat import Event
+
+
+class Log(Protocol):
+    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+        """`then` runs on the loop, once the events are safe or cannot be."""
+
+
+class Recorder:
+    def __init__(
+        self, run_id: str, log: Log | None, earlier: Sequence[Event] = (), now: Callable[[], float] = time.time
+    ) -> None:
+        """A resumed run has `earlier` events, which are on disk."""
+        self._run_id = run_id
+        self._log = log
+        self._now = now
+        self._loop = asyncio.get_running_loop()
+        self._events = list(earlier)
+        self._first = self._published = len(earlier)
+        self._committing = True  # Nothing is written until `open`.
+        self._closed = False
+        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._news = asyncio.Event()
+        self.error: JournalError | None = None
+        """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
+        self.on_error: Callable[[JournalError], None] = lambda error: None
+        self.on_event: Callable[[Event], None] | None = None
+        """Hears each event as it is emitted, which is before it is on disk."""
+
+    def open(self) -> None:
+        """The journal has the run now, so its events can follow."""
+        self._loop.call_soon(self._commit)
+
+    def since(self, seq: int) -> list[Event]:
+        """All that has been emitted after that event, on disk or not."""
+        return self._events[seq:]
+
+    def emit(self, event: Event) -> None:
+        self._events.append(event)
+        event.run, event.seq, event.time = self._run_id, len(self._events), self._now()
+        if self.on_event:
+            self.on_event(event)
+        if self._log is None or self.error:
+            self._publish(len(self._events))
+        elif not self._committing:
+            self._committing = True
+            self._loop.call_soon(self._commit)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._published < len(self._events)
+
+    async def committed(self) -> None:
+        """Wait until all that has been emitted is on disk, or `error` is set."""
+        if self.is_behind:
+            waiter = self._loop.create_future()
+            self._waiting.append((len(self._events), waiter))
+            await waiter
+
+    async def follow(self) -> AsyncIterator[Event]:
+        """Every event since it was started or resumed. A reader that is slow, or goes away, holds up nothing."""
+        seen = self._first
+        while True:
+            while seen == self._published:
+                if self._closed:
+                    return
+                self._news.clear()
+                await self._news.wait()
+            event = self._events[seen]
+            seen += 1
+            yield event
+            if event.event == "plan_complete":
+                return
+
+    def close(self) -> None:
+        """No more will come. Readers must not wait for an end that a crash has kept from being emitted."""
+        self._closed = True
+        self._news.set()
+
+    def _commit(self) -> None:
+        assert self._log is not None
+        upto = len(self._events)
+        self._log.append(self._events[self._published : upto], lambda error: self._on_committed(upto, error))
+
+    def _on_committed(self, upto: int, error: JournalError | None) -> None:
+        self.error = error
+        self._publish(len(self._events) if error else upto)
+        self._committing = self.is_behind
+        if self._committing:
+            self._loop.call_soon(self._commit)
+        if error:
+            self.on_error(error)
+
+    def _publish(self, upto: int) -> None:
+        self._published = upto
+        self._news.set()
+        while self._waiting and self._waiting[0][0] <= upto:
+            _, waiter = self._waiting.popleft()
+            if not waiter.done():
+                waiter.set_result(None)

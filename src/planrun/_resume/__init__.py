@@ -1,1 +1,0 @@
-"""How a run goes on from its record."""

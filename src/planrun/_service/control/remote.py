@@ -1,0 +1,70 @@
+"""Reaches the runs of every process that shares a journal. It blocks, and does without asyncio, to start quickly."""
+
+import socket
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from planrun._journal.journal import Journal, RunRecord
+from planrun._record.view import RunView
+from planrun._service.control.address import socket_address
+from planrun._service.control.listing import Listed, ops_of
+from planrun._service.control.requests import Report, Request, merged
+
+_ANSWER_SECONDS = 5
+
+
+def listed(view: RunView, record: RunRecord) -> Listed:
+    return Listed(record.run if record.label is None else record.label, view, ops_of(view))
+
+
+def send(journal: Journal, request: Request) -> Report:
+    """Every owner is told before any is waited for, so one that is slow holds up no other."""
+    if fault := request.fault():
+        return Report(error=fault)
+    owners: dict[Path, list[str]] = {}
+    for record, owner in journal._owners():
+        if request.action == "cancel_all" or request.target in (record.run, record.label):
+            owners.setdefault(owner, []).append(record.run)
+    deadline = time.monotonic() + request.wait_seconds + _ANSWER_SECONDS
+    with ExitStack() as stack:
+        connections = {owner: stack.enter_context(socket.socket(socket.AF_UNIX)) for owner in owners}
+        untold = {owner: _tell(connection, owner, request) for owner, connection in connections.items()}
+        answers = {owner: untold[owner] or _answer(connections[owner], deadline) for owner in owners}
+    return merged(
+        [_silence(journal, owners[owner], said) if isinstance(said, str) else said for owner, said in answers.items()]
+    )
+
+
+def _tell(connection: socket.socket, owner: Path, request: Request) -> str | None:
+    """Why the owner was not told, if it was not."""
+    try:
+        connection.settimeout(_ANSWER_SECONDS)
+        with socket_address(owner) as address:
+            connection.connect(address)
+        connection.sendall(msgspec.json.encode(request) + b"\n")
+    except OSError as error:
+        return f"cannot be reached at {owner}: {error.strerror or error}. SIGTERM to that process cancels its runs."
+    return None
+
+
+def _answer(connection: socket.socket, deadline: float) -> Report | str:
+    """The owner's report, or why there is none."""
+    try:
+        connection.settimeout(max(deadline - time.monotonic(), 0.01))
+        with connection.makefile("rb") as stream:
+            return msgspec.json.decode(stream.readline(), type=Report)
+    except TimeoutError:
+        return "did not answer. If it is suspended, it will obey on waking."
+    except (OSError, msgspec.DecodeError):
+        return "left without an answer. If it died, its runs are interrupted. See: planrun ps --all"
+
+
+def _silence(journal: Journal, runs: list[str], why: str) -> Report:
+    """An owner that has just finished its runs and left has done no wrong."""
+    unended = [run for run in runs if journal.run(run).ended is None]
+    if not unended:
+        return Report()
+    return Report(completed=False, error=f"The process that owns {', '.join(unended)} {why}")

@@ -1,0 +1,192 @@
+"""One live run."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from planrun._agents.tasks.account import Budget
+from planrun._check.check import CheckedPlan
+from planrun._check.preflight import preflight
+from planrun._engine.controls import Controls
+from planrun._engine.host import Host
+from planrun._engine.interpreter import Interpreter
+from planrun._journal.run_log import RunLog
+from planrun._plan.errors import JournalError
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import Call
+from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure
+from planrun._plan.stop import Stop
+from planrun._plan.wording import suggest
+from planrun._record.flat import Event, node_ended
+from planrun._record.recorder import Recorder
+from planrun._record.resume import effect_of
+from planrun._record.view import RunView
+from planrun._service.control.listing import Listed, Op, ops_of
+from planrun._service.local.host import Backend, Stage
+from planrun._service.resuming import LeftJob, Resumption, spent_in
+from planrun._steps.context import Shared
+
+RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
+
+
+class Outcome(Struct, frozen=True):
+    run: str
+    state: RunState
+    result: Result
+    """The record of the plan's root."""
+
+
+class Launch(NamedTuple):
+    """What a face says of a run, beside its plan."""
+
+    backend: Backend
+    label: str | None = None
+    ops: Callable[[RunView], list[Op]] = ops_of
+    preflight: Shared | None = None
+    """For a plan that has not been through the check: look up every call in this before the first is sent."""
+    budget: float | None = None
+    server: str | None = None
+    resumption: Resumption | None = None
+
+
+class Execution:
+    """It can be controlled from the moment that it exists, even before the journal has it."""
+
+    def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
+        self.id = run_id
+        self.root = plan.root
+        self._plan = plan
+        self.label = launch.label
+        self._launch = launch
+        self.earlier = launch.resumption.earlier if launch.resumption else ()
+        self._recorder = Recorder(run_id, log, self.earlier, launch.backend.now)
+        self._trace = launch.backend.trace(run_id, plan.root)
+        self._recorder.on_event = self._trace.note if self._trace else None
+        self.controls = Controls(self._recorder.emit)
+        self._recorder.on_error = lambda error: self.controls.cancel(str(error))
+        self._recorder.emit(
+            Event("plan_started", action=launch.resumption and "resume", message=plan.root.description or None)
+        )
+        self._view: RunView | None = None
+        self._viewed = 0
+        self._refusal: JournalError | None = None
+        self._settled = asyncio.Event()
+        if log is None:
+            self._settled.set()
+        self.task = asyncio.create_task(self._execute(log))
+
+    @property
+    def has_begun(self) -> bool:
+        return self._settled.is_set()
+
+    async def begun(self) -> None:
+        """Wait until the journal has the run. Raises JournalError if it will not; then nothing runs."""
+        await self._settled.wait()
+        if self._refusal:
+            raise self._refusal
+
+    async def recorded(self) -> None:
+        await self._recorder.committed()
+
+    def events(self) -> AsyncIterator[Event]:
+        return self._recorder.follow()
+
+    def since(self, seq: int) -> list[Event]:
+        return self._recorder.since(seq)
+
+    def view(self) -> RunView:
+        """Where the run stands now. It is worked out only for those who ask."""
+        self._view = self._view or RunView(self.id, self.root)
+        for event in self._recorder.since(self._viewed):
+            self._view.apply(event)
+            self._viewed = event.seq
+        return self._view
+
+    def listed(self) -> Listed:
+        view = self.view()
+        return Listed(self.id if self.label is None else self.label, view, self._launch.ops(view))
+
+    def unknown_node(self, op_id: str) -> str:
+        """A complaint, unless the plan has this node, or the node of which this is an instance."""
+        ids = {op.op_id.strip() for op in self.listed().ops}
+        if op_id in ids or self.view().named(op_id):
+            return ""
+        return f"The plan has no node {op_id!r}. {suggest(op_id, ids)}"
+
+    async def _execute(self, log: RunLog | None) -> Outcome:
+        try:
+            if log and not await self._begin(log):
+                return Outcome(self.id, "failed", NOT_REACHED)
+            return await self._finish(await self._interpret())
+        finally:
+            self.controls.close()
+            self._recorder.close()
+            if self._trace:
+                self._trace.close()
+            if log:
+                log.release()
+
+    async def _begin(self, log: RunLog) -> bool:
+        try:
+            await log.begin(self.id, self.label, self.root, self._plan.inputs)
+        except JournalError as error:
+            self._refusal = error
+            return False
+        finally:
+            self._settled.set()
+        self._recorder.open()
+        # Whoever started the run goes first, and may set a stop point on its very first node.
+        await asyncio.sleep(0)
+        return True
+
+    async def _interpret(self) -> Result:
+        plan, launch, recorder = self._plan, self._launch, self._recorder
+        if launch.preflight and (
+            bad := await preflight(plan.root, launch.preflight, recorder.emit, self.controls.stop)
+        ):
+            return bad
+        resumption = launch.resumption
+        budget = Budget(launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
+        host = launch.backend.host(Stage(recorder, plan.evaluator, self.controls, self.id, budget), self._trace)
+        interpreter = Interpreter(host, self.controls, launch.backend.limits, resumption and resumption.pasts)
+        if resumption is None:
+            return await interpreter.run(plan.root, plan.inputs)
+        await self._cancel_jobs(host, resumption.unwanted)
+        for decision in resumption.decisions:
+            recorder.emit(decision)
+        result = CANCELED if resumption.is_abandoned else await interpreter.run(plan.root, plan.inputs)
+        view = self.view()
+        await self._cancel_jobs(
+            host, [job for job in resumption.wanted if view.row(job.call, job.op_id).args_seq <= len(self.earlier)]
+        )
+        return self._close_out(result)
+
+    async def _cancel_jobs(self, host: Host, jobs: Sequence[LeftJob]) -> None:
+        stop = Stop(hurry=self.controls.stop.hurry)
+        stop.request()
+        await asyncio.gather(*(host.run_step(call, op_id, Scope(None, {}), stop, past) for call, op_id, past in jobs))
+
+    def _close_out(self, result: Result) -> Result:
+        """End the nodes that a crash left open, and that this run has not come back to."""
+        for row in reversed(list(self.view().active)):
+            effects = (effect_of(each) for each in row.subtree() if isinstance(each.node, Call))
+            ended = replace(CANCELED, effect=combined_effect(effects))
+            self._recorder.emit(node_ended(row.node, row.op_id, ended, row.attempt))
+            result = result if result.ok else replace(result, effect=combined_effect((result.effect, ended.effect)))
+        return result
+
+    async def _finish(self, result: Result) -> Outcome:
+        recorder = self._recorder
+        # Success is not announced while the journal may yet fail to hold it.
+        await recorder.committed()
+        self.controls.close()
+        state: RunState = "canceled" if self.controls.stop.cause else "failed" if is_failure(result) else "succeeded"
+        end = Event("plan_complete", state=state, any_failed=state != "succeeded", result=result)
+        if recorder.error:
+            end.failure = Failure("DISPATCH_FAILED", str(recorder.error), "Free some space, or set PLANRUN_HOME.")
+        recorder.emit(end)
+        await recorder.committed()
+        return Outcome(self.id, state, result)

@@ -1,0 +1,30 @@
+"""Finds the caps in the config that name no tool. Such a rule or job matches nothing, and says nothing."""
+
+import re
+
+from planrun._plan.errors import Mistake
+from planrun._plan.nodes import TASK, Node, steps_in
+from planrun._plan.wording import closest
+from planrun._service.config import Config
+from planrun._tools.catalog import BUILTINS, Catalog
+
+_TEXT = r"""(?:'[^'\\]*'|"[^"\\]*")"""
+_COMPARED = re.compile(rf"(?<![\w.])cap\s*(?:[=!]=\s*({_TEXT})(?!\s*[+.])|in\s*\[((?:\s*{_TEXT}\s*,?)*)\s*\])")
+
+
+async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[str]:
+    """It starts no server, so the tools of those that the plan does not use get the benefit of the doubt."""
+    named = [("[jobs]", cap) for cap in config.jobs]
+    for number, rule in enumerate(config.policy, 1):
+        texts = (text for found in _COMPARED.finditer(rule.when) for text in re.findall(_TEXT, found[1] or found[2]))
+        named += [(f"Policy rule {number}", text[1:-1]) for text in texts]
+    started = {BUILTINS} | {call.provider for call in steps_in(checked) if call.provider}
+    listings = await catalog.listings(started)
+    caps = {TASK} | {tool.cap for each in listings.values() if not isinstance(each, Mistake) for tool in each.values()}
+    unasked = tuple(f"{name}." for name in catalog.providers.keys() - started)
+    return [
+        f"{place} names {cap!r}, which is no tool here."
+        + (f" Did you mean {near!r}?" if (near := closest(cap, caps)) else "")
+        for place, cap in named
+        if cap not in caps and not cap.startswith(unasked)
+    ]

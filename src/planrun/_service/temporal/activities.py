@@ -1,0 +1,158 @@
+"""What a worker does for workflows: steps, on the one step path, and replies to inquiries."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from temporalio import activity
+from temporalio.client import Client
+
+from planrun._agents.tasks.account import Budget
+from planrun._check.check import check_again
+from planrun._engine.controls import Controls
+from planrun._plan.errors import Mistake, PlanError
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.nodes import steps_in
+from planrun._record.recorder import Recorder
+from planrun._service.local.core import Core
+from planrun._service.resuming import loss_of
+from planrun._service.temporal.line import Extension, Line
+from planrun._service.temporal.messages import Cursor, Done, Findings, Inquiry, Offer, Order, Page, Reply, Review
+from planrun._steps.context import Context
+from planrun._steps.step import Step
+
+BEAT_SECONDS = 2
+# After so long a silence, the workflow may have given up: the last beat may have been held back for a moment.
+_STALL_SECONDS = 10
+_MOST_PROBLEMS = 500
+
+
+@contextmanager
+def _beating(extension: Extension) -> Iterator[None]:
+    """A timer and not a task: when a frozen process wakes, timers fire before any step can go on."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def beat(before: float) -> None:
+        nonlocal timer
+        if loop.time() - before > _STALL_SECONDS:
+            extension.stall()
+        timer = loop.call_later(BEAT_SECONDS, beat, loop.time())
+        activity.heartbeat()
+
+    timer = loop.call_later(BEAT_SECONDS, beat, loop.time())
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+class Activities:
+    def __init__(self, core: Core, client: Client, name: str) -> None:
+        self._core = core
+        self._client = client
+        self._name = name
+        self._lines: dict[str, tuple[Line, asyncio.Task[None]]] = {}
+        self._steps: set[Controls] = set()
+        self._is_closing = False
+        self.left_out: dict[str, tuple[str, str]] = {}
+        """Providers that failed when the worker started, and whose queues it does not poll."""
+
+    def evict(self, *, hurry: bool = False) -> None:
+        """Stop every step, truthfully. Each one's workflow decides whether another worker may take it."""
+        self._is_closing = True
+        for controls in self._steps:
+            controls.cancel("its worker was stopped", hurry=hurry)
+
+    @activity.defn(name="planrun.step")
+    async def step(self, order: Order) -> Done:
+        if self._is_closing:
+            return Done([], was_evicted=True)
+        controls = Controls(lambda event: recorder.emit(event))
+        with self._extension(order, controls) as extension, _beating(extension):
+            recorder = Recorder(order.run_id, extension)
+            recorder.open()
+            if order.is_stopped:
+                controls.stop.request()
+            evaluator = Evaluator(frozenset({"result", *order.names}))
+            context = Context(self._core.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
+            step = Step(context, order.call, order.op_id, Scope(None, order.names), order.past)
+            running = asyncio.create_task(step.run(controls.stop))
+            while not running.done():
+                try:
+                    await asyncio.wait([running])
+                except asyncio.CancelledError:
+                    extension.drop()
+            while recorder.is_behind:
+                extension.let_go()
+                await asyncio.sleep(0)
+            is_cut_short = running.result().state == "canceled" and (self._is_closing or extension.is_dropped)
+            return Done(extension.unconfirmed, is_cut_short)
+
+    @contextmanager
+    def _extension(self, order: Order, controls: Controls) -> Iterator[Extension]:
+        info, lease = activity.info(), order.lease
+        key = info.workflow_run_id or ""
+        if key not in self._lines:
+            line = Line(self._client, info.workflow_id or "", key)
+            self._lines[key] = line, asyncio.create_task(line.keep())
+        line, keeping = self._lines[key]
+        line.extensions[lease] = Extension(line, controls, is_sent_once=order.call.until is None)
+        self._steps.add(controls)
+        try:
+            yield line.extensions[lease]
+        finally:
+            self._steps.remove(controls)
+            del line.extensions[lease]
+            if not line.extensions:
+                keeping.cancel()
+                del self._lines[key]
+
+    @activity.defn(name="planrun.recall")
+    async def recall(self, workflow_id: str, cursor: Cursor) -> Page:
+        page: Page = await self._client.get_workflow_handle(workflow_id).query("events", cursor, result_type=Page)
+        return page
+
+    @activity.defn(name="planrun.reply")
+    async def reply(self, inquiry: Inquiry) -> Reply:
+        return Reply(findings=await self._review(inquiry.review)) if inquiry.review else Reply(await self.offer())
+
+    async def offer(self) -> Offer:
+        core, dispatcher = self._core, self._core.shared.dispatcher
+        members = await dispatcher.ledger_store.transact(dispatcher.roster.members, writing=False)
+        executors = {name: member.settings.abilities for name, member in members.items() if not member.is_handed_over}
+        has_sandbox = core.parts.processes.sandbox is not None
+        offer = Offer(
+            self._name,
+            socket.gethostname(),
+            str(dispatcher.workspace.root),
+            has_sandbox,
+            executors,
+            {},
+            dict(self.left_out),
+        )
+        for provider, listed in (
+            await core.catalog.listings([name for name in core.catalog.providers if name not in self.left_out])
+        ).items():
+            if isinstance(listed, Mistake):
+                redact = core.shared.secrets.redact_message
+                offer.failures[provider] = redact(listed.message), redact(listed.hint)
+            else:
+                offer.tools[provider] = [
+                    {"name": tool.name, "read_only": tool.read_only, "job": tool.job} for tool in listed.values()
+                ]
+        return offer
+
+    async def _review(self, review: Review) -> Findings:
+        core, wanted = self._core, set(review.steps)
+        steps = [call for call in steps_in(review.root) if call.index in wanted]
+        try:
+            await check_again(review.root, steps, review.inputs, core.catalog, core.shared)
+        except PlanError as error:
+            # Whether another worker's step may have a secret is for that worker to say.
+            others = {call.op_id for call in steps_in(review.root) if call.index not in wanted}
+            if problems := [problem for problem in error.problems if problem.op_id not in others]:
+                return Findings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
+        return Findings([], await asyncio.gather(*(loss_of(call, job, core.shared) for call, job in review.jobs)))

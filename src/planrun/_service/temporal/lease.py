@@ -1,0 +1,106 @@
+"""The workflow's end of one step's activity: it takes in the step's events, and lets it go ahead or not."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from planrun._agents.tasks.account import Budget
+from planrun._engine.controls import Controls
+from planrun._plan.nodes import Call
+from planrun._plan.settings import Timing
+from planrun._plan.stop import Stop
+from planrun._record.flat import Event
+from planrun._service.temporal.messages import Standing
+
+# How long a question may wait is for the worker's own config to say.
+_PATIENT = Timing(answer=1e9)
+
+
+class Relay:
+    """Emits a worker's events. The worker knows that it was stopped but not why, and knows only its own task's cost."""
+
+    def __init__(self, emit: Callable[[Event], None], budget: Budget, call: Call, stop: Stop) -> None:
+        self._emit = emit
+        self._budget = budget
+        self._call = call
+        self._stop = stop
+        self._cost = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if (
+            (result := event.result)
+            and result.state == "canceled"
+            and not result.failure
+            and (cause := self._stop.cause)
+        ):
+            event.state, event.failure = cause.state, cause.failure
+            event.result = replace(result, state=cause.state, failure=cause.failure)
+        if result and self._call.is_task and isinstance(result.data, dict):
+            self._budget.spent += result.data["cost"] - self._cost
+            self._cost = result.data["cost"]
+        self._emit(event)
+
+
+class Lease:
+    def __init__(self, call: Call, controls: Controls, emit: Callable[[Event], None], stop: Stop) -> None:
+        self._call = call
+        self._controls = controls
+        self._emit = emit
+        self._stop = stop
+        self._inbox: deque[Event] = deque()
+        self._heard = 0
+        self._working: asyncio.Task[None] | None = None
+        self._asking: asyncio.Task[None] | None = None
+        self._standing = Standing()
+        self.was_let_go = False
+        """Whether its step may have been sent."""
+
+    @property
+    def has_spoken(self) -> bool:
+        return self._heard > 0
+
+    def standing(self) -> Standing:
+        return Standing(self._standing.recorded, self._stop.cause is not None, self._standing.answer)
+
+    def hear(self, events: Iterable[Event]) -> None:
+        """A worker sends an event again until it is confirmed."""
+        for event in events:
+            if event.seq > self._heard:
+                self._heard = event.seq
+                self._inbox.append(event)
+        if self._inbox and (self._working is None or self._working.done()):
+            self._working = asyncio.create_task(self._take_in())
+
+    async def _take_in(self) -> None:
+        while self._inbox:
+            event = self._inbox[0]
+            seq, is_start = event.seq, event.repeatable is not None and event.job is None
+            if event.state:
+                await _cancel(self._asking)
+            if is_start and not self._controls.is_idle:
+                await self._controls.hold(self._call, event.op_id or "", self._stop, event.attempt or 1)
+            self._inbox.popleft()
+            if event.waits_for:
+                self._asking = asyncio.create_task(self._ask(event, seq))
+            elif not (is_start and self._stop.cause):
+                self.was_let_go = self.was_let_go or event.repeatable is not None
+                self._emit(event)
+            self._standing.recorded = seq
+
+    async def _ask(self, question: Event, seq: int) -> None:
+        if answer := await self._controls.ask(question, self._stop, _PATIENT):
+            self._standing.answer = seq, answer
+
+    async def close(self, last: Iterable[Event]) -> list[Event]:
+        """The events that are still to be emitted. A start that was never confirmed was never sent."""
+        await _cancel(self._working)
+        await _cancel(self._asking)
+        left = [*self._inbox, *(event for event in last if event.seq > self._heard)]
+        return [event for event in left if event.result or event.event == "progress" or event.job is not None]
+
+
+async def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task and task.cancel():
+        await asyncio.gather(task, return_exceptions=True)

@@ -1,0 +1,169 @@
+"""A worker's line to one run's workflow, shared by all the steps of that run that it has.
+
+Events go up in one signal, and one query brings back whether they are recorded, any stop, and any answer. A step is
+sent only once its start is confirmed, so one whose worker fell silent before that has surely not been sent.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from planrun._engine.controls import Controls
+from planrun._plan.errors import JournalError
+from planrun._plan.results import Failure, Result
+from planrun._plan.stop import Stop
+from planrun._plan.wording import shorten
+from planrun._record.flat import Event
+from planrun._service.temporal.limits import BURST_BYTES, STEP_BYTES, size_of
+from planrun._service.temporal.messages import Standing, Standings
+from planrun._service.temporal.querying import query
+
+_POLL_SECONDS = 0.3
+_PROGRESS_SECONDS = 1
+_RPC = timedelta(seconds=10)
+
+
+class Extension:
+    """One step's end of the line. It is the log of the step's recorder."""
+
+    def __init__(self, line: "Line", controls: Controls, *, is_sent_once: bool) -> None:
+        self._line = line
+        self._is_sent_once = is_sent_once
+        self._has_job = False
+        self.is_dropped = False
+        self._controls = controls
+        self.unconfirmed: list[Event] = []
+        self.sent = 0
+        self.is_urgent = False
+        self._start: tuple[int, Callable[[JournalError | None], None]] | None = None
+
+    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+        for event in events:
+            if event.event == "control":
+                continue  # The workflow has recorded the answer itself.
+            if event.job or event.result:
+                self._has_job = self._is_sent_once and bool(event.job)
+            if self.unconfirmed and _is_mere_progress(last := self.unconfirmed[-1]) and last.seq > self.sent:
+                self.unconfirmed.pop()
+            self.unconfirmed.append(self._fitted(event))
+            # An end goes with the next start, or with the activity's result.
+            self.is_urgent = self.is_urgent or not (event.result or _is_mere_progress(event))
+        if self.is_urgent:
+            self._line.wake.set()
+        # A job that is picked up is under way already, and waits for no leave.
+        starts = [event.seq for event in events if event.repeatable is not None and event.job is None]
+        if starts:
+            self._start = starts[-1], then
+        else:
+            then(None)
+
+    def _fitted(self, event: Event) -> Event:
+        most = self._line.most_bytes
+        if event.message and not event.waits_for:
+            event.message = shorten(event.message, 1000)
+        if event.waits_for and size_of([event.message, event.schema]) > STEP_BYTES:
+            event.message, event.schema = shorten(event.message or "", STEP_BYTES // 8), None
+        if event.result and size_of(event) > most:
+            message = f"Its result is over {most:,} bytes, which is all that Temporal's history has room for."
+            event.state, event.failure = "failed", Failure("UNKNOWN", message, "Ask for less, or write it to a file.")
+            event.result = Result("failed", event.result.effect, event.failure)
+        return event
+
+    def stall(self) -> None:
+        """This process has stood still for so long that another may have the step. Following a job does no harm."""
+        if not self._has_job:
+            self.drop()
+
+    def drop(self) -> None:
+        """Its work must not go on unwatched. But a job may have been handed on, which only the workflow can say."""
+        self.is_dropped = True
+        if not self._has_job:
+            self._controls.stop.request()
+
+    def take(self, standing: Standing, is_hurried: bool, was_dropped: bool = False) -> None:
+        """`was_dropped` is from before the workflow was asked. One that was terminated still answers as it last did."""
+        stop: Stop = self._controls.stop
+        is_given_up = was_dropped or standing.is_handed_on
+        if standing.is_stopped or (is_given_up and not (standing.is_handed_on and self._has_job)):
+            stop.request()
+            if is_hurried:
+                stop.hurry.request()
+        self.unconfirmed = [event for event in self.unconfirmed if event.seq > standing.recorded]
+        if self._start and standing.recorded >= self._start[0]:
+            self.let_go()
+        for op_id, (question, _) in list(self._controls.waiting.items()):
+            if standing.answer and standing.answer[0] == question.seq and self._controls.is_asking(question):
+                self._controls.answer(op_id, standing.answer[1])
+
+    def let_go(self) -> None:
+        """The start is confirmed, or the step has ended, so nothing waits for a confirmation any more."""
+        if self._start:
+            (_, then), self._start = self._start, None
+            then(None)
+
+
+def _is_mere_progress(event: Event) -> bool:
+    return event.event == "progress" and event.job is None and event.failure is None
+
+
+class Line:
+    def __init__(self, client: Client, workflow_id: str, run_id: str) -> None:
+        self._client = client
+        self._workflow = client.get_workflow_handle(workflow_id, run_id=run_id)
+        self._execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
+        self.extensions: dict[int, Extension] = {}
+        self.wake = asyncio.Event()
+        self.most_bytes = STEP_BYTES
+        self._progress_due = 0.0
+
+    async def keep(self) -> None:
+        """Until it is cancelled. While Temporal cannot be reached, steps go on, and no new one is sent."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self.wake.wait()
+            self.wake.clear()
+            try:
+                await self._exchange()
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:  # The workflow has been terminated.
+                    for extension in self.extensions.values():
+                        extension.take(Standing(is_stopped=True), False)
+
+    async def _exchange(self) -> None:
+        if news := self._news():
+            await self._workflow.signal("hear", news, rpc_timeout=_RPC)
+            for lease, events in news.items():
+                if extension := self.extensions.get(lease):
+                    extension.sent = events[-1].seq
+                    extension.is_urgent = any(event.seq > extension.sent for event in extension.unconfirmed)
+        if not self.extensions:
+            return
+        dropped = {lease for lease, extension in self.extensions.items() if extension.is_dropped}
+        told = await query(self._client, self._execution, "standings", list(self.extensions), Standings)
+        self.most_bytes = told.most_bytes
+        if not told.wants_progress:
+            self._progress_due = float("inf")
+        for lease, standing in told.leases.items():
+            if extension := self.extensions.get(lease):
+                extension.take(standing, told.is_hurried, lease in dropped)
+
+    def _news(self) -> dict[int, list[Event]]:
+        news, size = dict[int, list[Event]](), 0
+        is_due = time.monotonic() >= self._progress_due
+        for lease, extension in self.extensions.items():
+            events = [event for event in extension.unconfirmed if event.seq > extension.sent]
+            if events and (extension.is_urgent or (is_due and not events[-1].result)):
+                if news and size + size_of(events) > BURST_BYTES:
+                    self.wake.set()
+                    break
+                news[lease], size = events, size + size_of(events)
+        if news and is_due:
+            self._progress_due = time.monotonic() + _PROGRESS_SECONDS
+        return news

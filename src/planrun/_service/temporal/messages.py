@@ -1,0 +1,158 @@
+"""What clients, workflows and workers send each other, and under which names.
+
+Much of it stays in the histories of runs that are in flight. So add fields, with defaults, and rename nothing.
+"""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from planrun._plan.errors import Problem
+from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.questions import Answer
+from planrun._plan.results import Effect
+from planrun._record.flat import Event
+from planrun._record.past import Past
+
+RUN = "planrun.run"
+INQUIRY = "planrun.inquiry"
+RUNS_QUEUE = "planrun"
+IDENTITY = "planrun:"
+"""A worker polls as this, and then its name."""
+
+
+def provider_queue(provider: str) -> str:
+    return f"planrun/provider/{provider}"
+
+
+def home_queue(worker: str) -> str:
+    """For the builtins and the tasks, which need that worker's files."""
+    return f"planrun/worker/{worker}"
+
+
+def inquiry_queue(worker: str) -> str:
+    """Apart from the others, so that a worker that is full still answers."""
+    return f"planrun/inquiry/{worker}"
+
+
+def workflow_id(run_id: str, leg: int) -> str:
+    """Each resume is a leg. Temporal refuses a second workflow with one id, so two resumes cannot both win."""
+    return f"planrun/{run_id}/{leg}"
+
+
+class Offer(Struct):
+    """What a worker has."""
+
+    name: str
+    machine: str
+    workspace: str
+    has_sandbox: bool
+    executors: dict[str, list[str]]
+    tools: dict[str, list[dict[str, Any]]]
+    """By provider, the fields of each `Tool` but its schema."""
+    failures: dict[str, tuple[str, str]]
+    """By provider, why it could not list its tools, and a hint."""
+
+
+class Review(Struct):
+    """Asks a worker to check the steps that it may be given, and to look for the jobs that were left running."""
+
+    root: Node
+    inputs: dict[str, Json]
+    steps: list[int]
+    jobs: list[tuple[Call, str | None]] = []
+
+
+class Findings(Struct):
+    problems: list[Problem]
+    losses: list[Effect | None]
+
+
+class Inquiry(Struct):
+    review: Review | None = None
+    """Without one, the worker is asked for its offer."""
+
+
+class Reply(Struct):
+    offer: Offer | None = None
+    findings: Findings | None = None
+
+
+class Resuming(Struct):
+    rerun: list[str]
+    skip: list[str]
+    losses: list[Effect | None]
+    leg: int = 0
+    """The leg that has the record, if it is not the one before."""
+
+
+class Brief(Struct):
+    """What a run's workflow is started with."""
+
+    run_id: str
+    root: Node
+    inputs: dict[str, Json]
+    home: str
+    read_only: list[str]
+    """The caps whose calls need not take turns at a path."""
+    budget: float | None = None
+    leg: int = 1
+    resuming: Resuming | None = None
+
+
+class Order(Struct):
+    """What a step's activity is started with."""
+
+    run_id: str
+    lease: int
+    """A number for this one activity. Once the workflow has given up on it, it is never told to go ahead."""
+    call: Call
+    op_id: str
+    past: Past
+    """It has the arguments, evaluated."""
+    names: dict[str, Json] = {}
+    """What `until` reads."""
+    budget: tuple[float | None, float] = field(default=(None, 0.0), name="purse")
+    is_stopped: bool = False
+
+
+class Done(Struct):
+    events: list[Event]
+    """Those that the workflow has not confirmed. The last is the step's end."""
+    was_evicted: bool = False
+    """Whether it was cut short because its worker was closing."""
+
+
+class Standing(Struct, omit_defaults=True):
+    """What the workflow has to say to one activity."""
+
+    recorded: int = 0
+    """The `seq`, counted within the activity, of the last event that it has taken in."""
+    is_stopped: bool = False
+    answer: tuple[int, Answer] | None = None
+    """With the `seq` of its question."""
+    is_handed_on: bool = False
+    """The workflow has given up on this activity, and another follows its job."""
+
+
+class Standings(Struct):
+    leases: dict[int, Standing]
+    is_hurried: bool
+    most_bytes: int
+    """How large an event the history has room for."""
+    wants_progress: bool
+
+
+class Cursor(Struct):
+    seq: int = 0
+    """So many events have been read whole."""
+    offset: int = 0
+    """And so many bytes of the next."""
+
+
+class Page(Struct):
+    """A part of a run's events, one JSON object a line. An event may be larger than a payload."""
+
+    data: bytes
+    next: Cursor
+    has_more: bool

@@ -1,0 +1,226 @@
+"""The check, over several machines: which workers there are, which has the run's files, and what each finds wrong."""
+
+import asyncio
+import secrets
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowFailureError
+
+from planrun._agents.protocol import DELEGATE, MANUAL
+from planrun._agents.registry import split_need_tags
+from planrun._agents.tasks.roster import ANYTHING
+from planrun._plan.errors import Mistake, PlanError, Problem
+from planrun._plan.nodes import Call, Json, Node, walk
+from planrun._plan.problems import Problems
+from planrun._plan.results import Effect
+from planrun._plan.wording import listing
+from planrun._service.resuming import LeftJob
+from planrun._service.temporal import limits, messages
+from planrun._service.temporal.messages import Findings, Inquiry, Offer, Reply, Review
+from planrun._tools.catalog import BUILTINS, Listings, Unlisted, resolve_in
+from planrun._tools.provider import Tool
+
+PATIENCE_SECONDS = 15
+# Temporal still lists a worker that died a few minutes ago. Once the plan can be placed, those are not waited for.
+_STRAGGLER_SECONDS = 1
+# But one that is merely slow may be the better home, and then the run would work on the wrong files.
+_HOME_SECONDS = 5
+_REVIEW_SECONDS = 60
+
+
+class WantedHome(NamedTuple):
+    worker: str | None = None
+    workspace: str | None = None
+    sandbox: bool = False
+
+
+class Placed(NamedTuple):
+    home: str
+    read_only: list[str]
+    losses: list[Effect | None]
+
+
+class Placement:
+    def __init__(self, client: Client, wanted_home: WantedHome) -> None:
+        self._client = client
+        self._wanted_home = wanted_home
+        self._offers: dict[str, Offer] = {}
+
+    async def place(
+        self, root: Node, steps: list[Call], inputs: dict[str, Json], problems: Problems, jobs: Sequence[LeftJob] = ()
+    ) -> Placed:
+        """Raises PlanError with every problem: those noted so far, and those that the workers find."""
+        await self._canvass(steps)
+        home, tools = self._home(steps), self._tools(steps)
+        if home is None:
+            problems.add(0, "", *self._why_homeless())
+            raise PlanError(problems.placed(root))
+        for call in (call for call in steps if call.cap):
+            if isinstance(tool := tools[call.cap], Tool):
+                call.provider, call.tool = tool.provider, tool.name
+            else:
+                problems.add(call.index, "cap", tool.message, tool.hint)
+        limits.note_misfits(root, inputs, problems)
+        if limits.size_of([root, inputs]) > limits.PLAN_BYTES:
+            problems.raise_if_any(root)
+        offers = [
+            offer
+            for offer in self._offers.values()
+            if offer is home or any(_may_get(offer, home, call) for call in steps)
+        ]
+        findings = await asyncio.gather(*(self._review(offer, home, root, steps, inputs, jobs) for offer in offers))
+        found = dict.fromkeys([*problems.placed(root), *(problem for each in findings for problem in each.problems)])
+        if found:
+            order: dict[str | None, int] = {node.op_id: node.index for node in walk(root)}
+            raise PlanError(sorted(found, key=lambda problem: order.get(problem.op_id, 0)))
+        read_only = sorted({tool.cap for tool in tools.values() if isinstance(tool, Tool) and tool.read_only})
+        return Placed(home.name, read_only, _losses(jobs, offers, home, findings))
+
+    async def _canvass(self, steps: list[Call]) -> None:
+        """Collect offers, from workers that start meanwhile too, until the plan can be placed or time is up."""
+        asked: dict[str, asyncio.Task[None]] = {}
+        began = time.monotonic()
+        deadline = began + PATIENCE_SECONDS
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                for name in await self._pollers() - asked.keys():
+                    asked[name] = asyncio.create_task(self._ask_offer(name))
+                if silent := [task for task in asked.values() if not task.done()]:
+                    await asyncio.wait(silent, timeout=min(left, _STRAGGLER_SECONDS))
+                is_all_in = all(task.done() for task in asked.values()) or time.monotonic() > began + _HOME_SECONDS
+                if self._is_enough(steps) and (is_all_in or self._is_surely_home(self._home(steps))):
+                    break
+                await asyncio.sleep(0 if silent else 0.3)
+        finally:
+            for task in asked.values():
+                task.cancel()
+            await asyncio.gather(*asked.values(), return_exceptions=True)
+
+    async def _pollers(self) -> set[str]:
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace,
+            task_queue=TaskQueue(name=messages.RUNS_QUEUE),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        pollers = (await self._client.workflow_service.describe_task_queue(request, retry=True)).pollers
+        return {
+            each.identity.removeprefix(messages.IDENTITY)
+            for each in pollers
+            if each.identity.startswith(messages.IDENTITY)
+        }
+
+    async def _ask(self, worker: str, inquiry: Inquiry, seconds: float) -> Reply:
+        with suppress(WorkflowFailureError):
+            reply: Reply = await self._client.execute_workflow(
+                messages.INQUIRY,
+                inquiry,
+                id=f"planrun-inquiry/{secrets.token_hex(8)}",
+                task_queue=messages.inquiry_queue(worker),
+                execution_timeout=timedelta(seconds=seconds),
+                result_type=Reply,
+            )
+            return reply
+        return Reply()
+
+    async def _ask_offer(self, worker: str) -> None:
+        if offer := (await self._ask(worker, Inquiry(), PATIENCE_SECONDS)).offer:
+            self._offers[worker] = offer
+
+    def _listings(self) -> Listings:
+        offers = self._offers.values()
+        listings: Listings = {name: Unlisted(*why) for offer in offers for name, why in offer.failures.items()}
+        for provider in {name for offer in offers for name in offer.tools}:
+            fields = (each for offer in offers for each in offer.tools.get(provider, ()))
+            listings[provider] = {each["name"]: Tool(provider, description="", schema={}, **each) for each in fields}
+        return listings
+
+    def _tools(self, steps: list[Call]) -> Mapping[str, Tool | Mistake]:
+        listings = self._listings()
+        return {cap: resolve_in(cap, listings) for cap in {call.cap for call in steps if call.cap}}
+
+    def _is_enough(self, steps: list[Call]) -> bool:
+        """A tool that a known provider lacks is a mistake. Any other may be on a worker that is only just starting."""
+        home, providers = self._home(steps), self._listings()
+        missing = (cap for cap, tool in self._tools(steps).items() if isinstance(tool, Mistake))
+        is_known = all(any(cap.startswith(f"{name}.") for name in providers) for cap in missing)
+        return home is not None and is_known and all(_can_do(home, call) for call in steps if call.is_task)
+
+    def _here(self) -> tuple[str, str]:
+        return socket.gethostname(), str(Path(self._wanted_home.workspace or ".").resolve())
+
+    def _is_surely_home(self, offer: Offer | None) -> bool:
+        return offer is not None and (
+            bool(self._wanted_home.worker) or (offer.machine, offer.workspace) == self._here()
+        )
+
+    def _home(self, steps: list[Call]) -> Offer | None:
+        wanted_home, tasks = self._wanted_home, [call for call in steps if call.is_task]
+        here = self._here()
+        fitting = [
+            offer
+            for offer in self._offers.values()
+            if wanted_home.worker in (None, offer.name)
+            and (wanted_home.workspace is None or offer.workspace in (wanted_home.workspace, here[1]))
+            and (offer.has_sandbox or not wanted_home.sandbox)
+        ]
+
+        def unfitness(offer: Offer) -> tuple[int, bool, str]:
+            return sum(not _can_do(offer, task) for task in tasks), (offer.machine, offer.workspace) != here, offer.name
+
+        return min(fitting, key=unfitness, default=None)
+
+    def _why_homeless(self) -> tuple[str, str]:
+        wanted_home = self._wanted_home
+        if not self._offers:
+            return (
+                f"No worker answered within {PATIENCE_SECONDS} s.",
+                "Start one with: planrun worker --temporal ADDRESS",
+            )
+        wanted = [
+            wanted_home.worker and f"the name {wanted_home.worker}",
+            wanted_home.workspace and f"the workspace {wanted_home.workspace}",
+        ]
+        each = (
+            f"{offer.name} in {offer.workspace}" + " with --sandbox" * offer.has_sandbox
+            for offer in self._offers.values()
+        )
+        message = f"No worker has {' and '.join(filter(None, [*wanted, '--sandbox' * wanted_home.sandbox]))}."
+        return message, f"The workers are: {listing(each)}."
+
+    async def _review(
+        self, offer: Offer, home: Offer, root: Node, steps: list[Call], inputs: dict[str, Json], jobs: Sequence[LeftJob]
+    ) -> Findings:
+        own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(offer, home, job.call)]
+        review = Review(root, inputs, [call.index for call in steps if _may_get(offer, home, call)], own_jobs)
+        silence = Problem("plan", f"The worker {offer.name} did not finish its check.", "See its log, and try again.")
+        return (await self._ask(offer.name, Inquiry(review), _REVIEW_SECONDS)).findings or Findings([silence], [])
+
+
+def _may_get(offer: Offer, home: Offer, call: Call) -> bool:
+    return offer is home if call.is_task or call.provider == BUILTINS else call.provider in offer.tools
+
+
+def _can_do(offer: Offer, task: Call) -> bool:
+    if name := task.args.get("executor"):
+        return name in (*offer.executors, MANUAL, DELEGATE)
+    wanted = {ANYTHING, *split_need_tags(task.args.get("need", ""))}
+    return any(wanted == {ANYTHING} or wanted.intersection(tags) for tags in offer.executors.values())
+
+
+def _losses(jobs: Sequence[LeftJob], offers: list[Offer], home: Offer, findings: list[Findings]) -> list[Effect | None]:
+    """Any of a provider's workers may be handed its job, so all of them have to know it."""
+    losses: dict[str, Effect | None] = {}
+    for offer, found in zip(offers, findings, strict=True):
+        own = (job.op_id for job in jobs if _may_get(offer, home, job.call))
+        for op_id, loss in zip(own, found.losses, strict=True):
+            losses[op_id] = "unknown" if losses.get(op_id, loss) != loss else loss
+    return [losses.get(job.op_id, "unknown") for job in jobs]

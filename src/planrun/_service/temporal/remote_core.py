@@ -1,0 +1,139 @@
+"""Starts and resumes runs on Temporal. It stands where `Core` does on one machine, and has no parts of its own."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from msgspec.structs import replace
+from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from planrun._check.build import build_plan
+from planrun._plan.errors import JournalError
+from planrun._plan.nodes import Json, steps_in
+from planrun._plan.problems import Problems
+from planrun._plan.reading.document import plain_copy
+from planrun._plan.settings import Limits
+from planrun._plan.wording import shorten
+from planrun._record.flat import Event
+from planrun._service.local.core import PlanSource, read_source, require_usable
+from planrun._service.resuming import ResumePlan
+from planrun._service.temporal import limits, messages
+from planrun._service.temporal.connection import connect, explained
+from planrun._service.temporal.messages import Brief, Resuming
+from planrun._service.temporal.pages import Reader
+from planrun._service.temporal.placement import Placement, WantedHome
+from planrun._service.temporal.records import Records
+from planrun._service.temporal.remote_run import RemoteRun
+
+_SENDING_SECONDS = 20
+
+
+class RemoteCore:
+    limits = Limits()
+    board: Records
+    _client: Client
+
+    def __init__(self, address: str, wanted_home: WantedHome) -> None:
+        self._address = address
+        self._wanted_home = wanted_home
+        self._runs: list[RemoteRun] = []
+
+    async def __aenter__(self) -> Self:
+        self._client = await connect(self._address)
+        self.board = Records(self._client)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """The runs go on."""
+        sending = asyncio.gather(*(run.controls.sending for run in self._runs if run.controls.sending))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(sending, _SENDING_SECONDS)
+        for run in self._runs:
+            run.task.cancel()
+        await asyncio.gather(*(run.task for run in self._runs), return_exceptions=True)
+
+    def stop_all(self, reason: str, *, hurry: bool = False) -> None:
+        for run in self._runs:
+            run.controls.cancel(reason, hurry=hurry)
+
+    def read(self, plan: PlanSource) -> Json:
+        return read_source(plan, self.limits)
+
+    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> Brief:
+        problems, given = Problems(), plain_copy(inputs or {}, "input", self.limits)
+        root = build_plan(document, self.limits, problems)
+        steps = steps_in(root)
+        with explained():
+            placed = await Placement(self._client, self._wanted_home).place(root, steps, given, problems)
+        return Brief("", root, given, placed.home, placed.read_only)
+
+    async def start(
+        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None = None
+    ) -> RemoteRun:
+        require_usable(run_id, budget)
+        brief = replace(await self.check(document, inputs), run_id=run_id or secrets.token_hex(6), budget=budget)
+        taken = f"Temporal has a run {run_id!r} already. Choose another id."
+        if run_id and await self.board.find(run_id):
+            raise JournalError(taken)
+        return await self._launch(brief, (), taken)
+
+    async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> RemoteRun:
+        require_usable(None, budget)
+        leg, rerun, skip = await self.board.latest(run_id), list(rerun), list(skip)
+        live = f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow --temporal {self._address}"
+        if leg.is_live:
+            raise JournalError(live)
+        before, events = await leg.brief(), [event async for event in leg.events(Reader())]
+        recorded = leg.number
+        if before.resuming and not events:
+            # It was terminated before it had recalled the leg before, and so before it had sent anything.
+            recorded = before.resuming.leg or leg.number - 1
+            events = [event async for event in (await self.board.earlier(run_id, recorded)).events(Reader())]
+        if sum(map(limits.size_of, events)) > limits.RECALLED_BYTES:
+            raise JournalError(
+                f"The run {run_id} has over {limits.RECALLED_BYTES:,} bytes of events, too many to resume."
+            )
+        resume_plan = ResumePlan(run_id, before.root, events, rerun, skip)
+        for call in resume_plan.steps:
+            call.cap = "" if call.is_task else call.title
+        placement = Placement(self._client, self._wanted_home._replace(worker=self._wanted_home.worker or before.home))
+        with explained():
+            placed = await placement.place(before.root, resume_plan.steps, before.inputs, Problems(), resume_plan.jobs)
+        resume_plan.resumption(placed.losses)
+        budget = before.budget if budget is None else budget
+        resuming = Resuming(rerun, skip, placed.losses, recorded)
+        brief = Brief(
+            run_id, before.root, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
+        )
+        return await self._launch(brief, events, live)
+
+    async def _launch(self, brief: Brief, earlier: Sequence[Event], if_taken: str) -> RemoteRun:
+        async def launch() -> RemoteRun:
+            try:
+                with explained():
+                    await self._client.start_workflow(
+                        messages.RUN,
+                        brief,
+                        id=messages.workflow_id(brief.run_id, brief.leg),
+                        task_queue=messages.RUNS_QUEUE,
+                        task_timeout=limits.replay_time(brief.root),
+                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        memo={"description": shorten(brief.root.description, 200)},
+                    )
+            except WorkflowAlreadyStartedError:
+                raise JournalError(if_taken) from None
+            run = RemoteRun(await self.board.latest(brief.run_id), self.board, brief.root, earlier)
+            self._runs = [*(each for each in self._runs if not each.task.done()), run]
+            return run
+
+        launching = asyncio.create_task(launch())
+        try:
+            return await asyncio.shield(launching)
+        except asyncio.CancelledError:
+            # It may have started, and nobody will hold it.
+            (await launching).controls.cancel("its start was cancelled")
+            raise

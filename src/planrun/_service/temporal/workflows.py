@@ -1,0 +1,139 @@
+"""The workflows. A run is the same `Execution` as on one machine, with Temporal's history for its journal."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from planrun._check.check import CheckedPlan
+from planrun._check.expressions import names_in
+from planrun._engine.host import Host
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.nodes import Node
+from planrun._record.flat import Event
+from planrun._service.control.requests import Report, Request
+from planrun._service.execution import Execution, Launch
+from planrun._service.local.boards import OwnRuns
+from planrun._service.local.host import Stage
+from planrun._service.resuming import ResumePlan, Resumption
+from planrun._service.temporal import messages
+from planrun._service.temporal.host import WorkflowHost
+from planrun._service.temporal.limits import ENGINE
+from planrun._service.temporal.messages import Brief, Cursor, Inquiry, Page, Reply, Resuming, Standings
+from planrun._service.temporal.pages import Reader, page_of
+
+_A_MINUTE = timedelta(seconds=60)
+
+
+@workflow.defn(name=messages.RUN, sandboxed=False)
+class RunWorkflow:
+    """It is also its run's back end."""
+
+    limits = ENGINE
+    _host: WorkflowHost
+
+    @workflow.init
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self._runs = OwnRuns()
+        self._run: Execution | None = None
+        self._state = "running"
+
+    def now(self) -> float:
+        return workflow.time()
+
+    def trace(self, run_id: str, root: Node) -> None:
+        """A replay would send every span again."""
+
+    def host(self, stage: Stage, trace: object) -> Host:
+        assert self._run is not None
+        # A pause point is reached with no request.
+        stage.recorder.on_event = self._note
+        for event in self._run.since(len(self._run.earlier)):
+            self._note(event)
+        self._host = WorkflowHost(self._brief, stage, self._run.view)
+        return self._host
+
+    @workflow.run
+    async def run(self, brief: Brief) -> str:
+        resumption = await self._recall(brief.resuming) if brief.resuming else None
+        plan = CheckedPlan(brief.root, brief.inputs, Evaluator(names_in(brief.root)))
+        self._run = self._runs.add(
+            Execution(brief.run_id, plan, Launch(self, budget=brief.budget, resumption=resumption), None)
+        )
+        try:
+            await asyncio.shield(self._run.task)
+        except asyncio.CancelledError:
+            self._run.controls.cancel("its workflow was cancelled in Temporal")
+        state = (await self._run.task).state
+        self._tell_listings(state)
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return state
+
+    async def _recall(self, resuming: Resuming) -> Resumption:
+        brief, reader, events = self._brief, Reader(), list[Event]()
+        before = messages.workflow_id(brief.run_id, resuming.leg or brief.leg - 1)
+        while True:
+            page: Page = await workflow.execute_activity(
+                "planrun.recall", args=[before, reader.cursor], result_type=Page, start_to_close_timeout=_A_MINUTE
+            )
+            events += reader.take(page)
+            if not page.has_more:
+                return ResumePlan(brief.run_id, brief.root, events, resuming.rerun, resuming.skip).resumption(
+                    resuming.losses
+                )
+
+    def _note(self, event: Event) -> None:
+        if event.event == "control" and event.action in ("pause", "continue", "cancel"):
+            self._tell_listings("paused" if event.action == "pause" else "running")
+
+    def _tell_listings(self, state: str) -> None:
+        if state != self._state:
+            self._state = state
+            workflow.upsert_memo({"state": state})
+
+    @workflow.update
+    async def control(self, request: Request) -> Report:
+        await workflow.wait_condition(lambda: self._run is not None)
+        return await self._runs.apply(request)
+
+    @workflow.signal
+    async def cancel(self, reason: str, hurry: bool) -> None:
+        """A signal is kept even while no worker is up."""
+        await workflow.wait_condition(lambda: self._run is not None)
+        assert self._run is not None
+        self._run.controls.cancel(reason, hurry=hurry)
+
+    @workflow.signal
+    def hear(self, news: dict[int, list[Event]]) -> None:
+        self._host.hear(news)
+
+    @workflow.query
+    def standings(self, leases: list[int]) -> Standings:
+        return self._host.standings(leases)
+
+    @workflow.query
+    def brief(self) -> Brief:
+        return self._brief
+
+    @workflow.query
+    def events(self, cursor: Cursor) -> Page:
+        """Until it has recalled the leg before, it has nothing to show, and more to come."""
+        return page_of(self._run.since(cursor.seq), cursor) if self._run else Page(b"", cursor, True)
+
+
+@workflow.defn(name=messages.INQUIRY, sandboxed=False)
+class InquiryWorkflow:
+    """A client reaches a worker's activity only through a workflow."""
+
+    @workflow.run
+    async def run(self, inquiry: Inquiry) -> Reply:
+        reply: Reply = await workflow.execute_activity(
+            "planrun.reply",
+            inquiry,
+            result_type=Reply,
+            start_to_close_timeout=_A_MINUTE,
+            retry_policy=RetryPolicy(maximum_attempts=1),
+        )
+        return reply

@@ -1,0 +1,134 @@
+"""Finds the tool that a `cap` means, starting only the providers that it has to ask."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeAlias
+
+from planrun._plan.errors import Mistake
+from planrun._plan.results import failed
+from planrun._plan.stop import Stop
+from planrun._plan.wording import closest, listing, shorten, suggest
+from planrun._tools.jobs.declared import half_declared
+from planrun._tools.mcp.provider import McpServer
+from planrun._tools.provider import Provider, Tool, Unavailable
+
+BUILTINS = "executor"
+FUNCTIONS = "python"
+_BUILTIN_PREFIX = "builtin_"
+
+
+class Unlisted(Mistake):
+    """A provider could not list its tools."""
+
+
+Listings: TypeAlias = dict[str, Mapping[str, Tool] | Mistake]
+"""By provider: its tools, or why it could not list them."""
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.providers: dict[str, Provider] = {}
+
+    def provider(self, name: str) -> Provider:
+        return self.providers[name]
+
+    def cap_of(self, tool: Tool) -> str:
+        return tool.cap
+
+    async def document(self, name: str) -> str:
+        """What an MCP server says of how to use it. Raises Unavailable."""
+        server = self.providers.get(name)
+        return await server.instructions() if isinstance(server, McpServer) else ""
+
+    async def listings(self, names: Collection[str]) -> Listings:
+        """Start these providers side by side."""
+
+        async def one(name: str) -> Mapping[str, Tool] | Mistake:
+            try:
+                return await self.providers[name].tools()
+            except Unavailable as unavailable:
+                failure = unavailable.result.failure
+                assert failure is not None
+                return Unlisted(failure.message, failure.hint)
+
+        return dict(zip(names, await asyncio.gather(*map(one, names)), strict=True))
+
+    async def resolve(self, caps: Iterable[str]) -> dict[str, Tool | Mistake]:
+        asked = {cap: _providers_to_ask(cap, self.providers) for cap in caps}
+        listings = await self.listings({name for names in asked.values() for name in names})
+        return {cap: _resolve(cap, {name: listings[name] for name in names}) for cap, names in asked.items()}
+
+    async def find(self, provider: str, name: str) -> Tool:
+        """The tool as it is now: a server that restarted may have changed. Raises Unavailable."""
+        if tool := (await self.providers[provider].tools()).get(name):
+            return tool
+        message = f"The provider {provider!r} does not offer {name!r} now."
+        raise Unavailable(failed("NOT_EXECUTABLE", message, "See what it offers with: planrun tools", "none"))
+
+    async def aclose(self, hurry: Stop) -> None:
+        await asyncio.gather(*(provider.aclose(hurry) for provider in self.providers.values()))
+
+
+def _providers_to_ask(cap: str, providers: Collection[str]) -> list[str]:
+    if cap.startswith(_BUILTIN_PREFIX) and "." not in cap and BUILTINS in providers:
+        return [BUILTINS]
+    # A provider's name may have dots in it, and so may a tool's.
+    return [name for name in providers if cap.startswith(f"{name}.")] or list(providers)
+
+
+def resolve_in(cap: str, listings: Listings) -> Tool | Mistake:
+    return _resolve(cap, {name: listings[name] for name in _providers_to_ask(cap, listings)})
+
+
+def _resolve(cap: str, listings: Listings) -> Tool | Mistake:
+    tools = {name: listed for name, listed in listings.items() if not isinstance(listed, Mistake)}
+    found = [tool for name, listed in tools.items() if (tool := _by_name(cap.removeprefix(f"{name}."), listed))]
+    if len(found) > 1:
+        return Mistake(f"More than one provider has {cap!r}.", f"Write one of: {listing(tool.cap for tool in found)}.")
+    named = next((name for name in listings if cap.startswith(f"{name}.")), None)
+    silent = {name: listed for name, listed in listings.items() if isinstance(listed, Mistake)}
+    if named in silent:
+        return silent[named]
+    if found and silent and not named:
+        message = f"{cap!r} names no provider, and {listing(silent)} could not be asked whether it has that tool too."
+        return Mistake(message, f"Write {found[0].cap!r}.")
+    if found:
+        half = half_declared(found[0], tools[found[0].provider])
+        return Mistake(half.message, half.hint) if half else found[0]
+    if named:
+        name = cap.removeprefix(f"{named}.")
+        near = closest(name, tools[named])
+        hint = f"Did you mean '{named}.{near}'?" if near else suggest(name, tools[named])
+        return Mistake(f"The provider {named!r} has no tool {shorten(name)!r}.", hint)
+    if silent and "." not in cap:
+        return next(iter(silent.values()))
+    return _nowhere(cap, tools, listings)
+
+
+def _by_name(name: str, tools: Mapping[str, Tool]) -> Tool | None:
+    if tool := tools.get(name):
+        return tool
+    if (tool := tools.get(name.removeprefix(_BUILTIN_PREFIX))) and tool.provider == BUILTINS:
+        return tool
+    # The Robonix planner calls the contract `robonix/primitive/camera/snapshot` `camera_snapshot`.
+    short = [tool for tool in tools.values() if "/" in tool.name and "_".join(tool.name.split("/")[-2:]) == name]
+    return short[0] if len(short) == 1 else None
+
+
+def _nowhere(cap: str, tools: Mapping[str, Mapping[str, Tool]], providers: Collection[str]) -> Mistake:
+    provider, _, name = cap.rpartition(".")
+    every = [tool for listed in tools.values() for tool in listed.values()]
+    near_name = closest(name, (tool.name for tool in every))
+    near = closest(cap, (tool.cap for tool in every if tool.name == near_name)) or next(
+        (tool.cap for tool in every if tool.name == near_name), None
+    )
+    if not provider:
+        hint = f"Did you mean {near!r}?" if near else "See what there is with: planrun tools"
+        return Mistake(f"No provider has a tool {shorten(cap)!r}.", hint)
+    known = f"The providers are: {listing(providers)}. Servers come from the MCP file (--mcp), unless disabled there."
+    if near_provider := closest(provider, providers):
+        near = near if near and near.startswith(f"{near_provider}.") else f"{near_provider}.{name}"
+    else:
+        # Another server's tool of the same name may act on something else altogether.
+        near = None
+    return Mistake(f"There is no provider {shorten(provider)!r}.", f"Did you mean {near!r}?" if near else known)

@@ -1,0 +1,36 @@
+"""Which of a provider's tools start jobs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from msgspec import Struct
+
+from planrun._plan.results import Failure
+from planrun._tools.provider import Tool
+
+
+class JobTools(Struct, frozen=True, forbid_unknown_fields=True):
+    status: str
+    cancel: str
+
+
+def with_jobs(tools: Mapping[str, Tool], configured: Mapping[str, JobTools]) -> dict[str, Tool]:
+    """Mark each tool that has a status or a cancel tool. One that lacks the other is found by `half_declared`."""
+    marked = dict(tools)
+    for name, tool in tools.items():
+        if named := configured.get(tool.cap):
+            marked[name] = replace(tool, job=(named.status, named.cancel))
+        elif name.rpartition("/")[2] not in ("status", "cancel"):
+            job = (f"{name}/status", f"{name}/cancel")
+            if not tools.keys().isdisjoint(job):
+                marked[name] = replace(tool, job=job)
+    return marked
+
+
+def half_declared(tool: Tool, tools: Mapping[str, Tool]) -> Failure | None:
+    for name in () if tool._controls else tool.job or ():
+        if name not in tools:
+            message = f"{tool.cap} is half a job: its provider has no tool {name!r}."
+            hint = "A job needs both a status and a cancel tool. Add it, or name it under [jobs] in planrun.toml."
+            return Failure("NOT_EXECUTABLE", message, hint)
+    return None

@@ -1,0 +1,86 @@
+"""Starts jobs, and picks up those that were started earlier."""
+
+import asyncio
+from collections import Counter, defaultdict
+
+from planrun._plan.nodes import Json
+from planrun._plan.results import Effect, Result
+from planrun._plan.settings import Timing
+from planrun._plan.stop import Interrupt, Stop
+from planrun._tools.jobs.declared import half_declared
+from planrun._tools.jobs.job import Job
+from planrun._tools.provider import Attempt, Provider, Tool
+
+
+class Jobs:
+    """Runs jobs. Those without a `run_id` cannot be told apart, so each capability runs one of them at a time."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._gives_ids: dict[str, bool] = {}
+        self._under_way: Counter[str] = Counter()
+
+    async def _existing(self, provider: Provider, tool: Tool, attempt: Attempt) -> Job:
+        assert tool.job is not None
+        tools = await provider.tools()
+        job = Job(provider, *(tool._controls or (tools[tool.job[0]], tools[tool.job[1]])), attempt, self._timing)
+        job.run_id = attempt.job or None
+        return job
+
+    async def loss_of(self, provider: Provider, tool: Tool, run_id: str) -> Effect | None:
+        """None if a job that was started earlier can be picked up, or else what became of it. Raises Unavailable."""
+        stop = Stop()
+        job = await self._existing(provider, tool, Attempt(stop, job=run_id))
+        status = await job.poll(stop)
+        if status.state is None or status.is_disowned:
+            return "unknown"
+        return "stopped" if status.state in ("CANCELED", "CANCELLED") else None
+
+    async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
+        job = await self._existing(provider, tool, attempt)
+        # With no run_id, a cancel would reach a job that was started meanwhile.
+        turn = asyncio.Lock() if job.run_id else self._turns[tool.cap]
+        try:
+            async with turn:
+                attempt.stop.listen(job.note_stop)
+                return await job.follow()
+        finally:
+            attempt.stop.forget(job.note_stop)
+
+    async def run(self, provider: Provider, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+        tools = None
+        with Interrupt(attempt.stop):
+            tools = await provider.tools()
+        if tools is None:
+            return attempt.stop.result("none")
+        if failure := half_declared(tool, tools):
+            return Result("failed", "none", failure)
+        assert tool.job is not None
+        status, cancel = tool._controls or (tools[name] for name in tool.job)
+        self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
+        turn = None if self._gives_ids[tool.cap] else self._turns[tool.cap]
+        if turn and not await attempt.stop.acquire(turn):
+            return attempt.stop.result("none")
+        if turn and self._gives_ids[tool.cap]:
+            turn.release()
+            turn = None
+        job = Job(provider, status, cancel, attempt, self._timing)
+        attempt.stop.listen(job.note_stop)
+        self._under_way[tool.cap] += 1
+        try:
+            if ended := await job.start(tool, args):
+                # With no run_id, a cancel means the latest job, and that could be another step's.
+                if ended.effect == "unknown" and self._under_way[tool.cap] == 1:
+                    await job.last_cancel()
+                return ended
+            self._gives_ids[tool.cap] = job.run_id is not None
+            if turn and job.run_id is not None:
+                turn.release()
+                turn = None
+            return await job.follow()
+        finally:
+            self._under_way[tool.cap] -= 1
+            attempt.stop.forget(job.note_stop)
+            if turn:
+                turn.release()

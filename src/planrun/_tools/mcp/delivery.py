@@ -1,0 +1,31 @@
+"""What the transport saw of one call. The SDK's errors do not say whether a request reached the server."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from planrun._tools.provider import Unavailable
+
+
+@dataclass(slots=True)
+class Delivery:
+    """A call can take several rounds, each a request. All but `accepted` are of the last."""
+
+    accepted: bool = False
+    """The server took some request of the call. Whatever happens to a later one, the call may have had its effect."""
+    undelivered: str | None = None
+    """Why the request certainly did not leave this machine, or was not read."""
+    status: int | None = None
+    """The HTTP status, if it was an error."""
+    session_lost: bool = False
+    """The server turned the request away because it does not know the session."""
+
+    def begin_request(self) -> None:
+        self.undelivered, self.status, self.session_lost = None, None, False
+
+
+class Refused(Unavailable):
+    """The server is there, and turned down this way of speaking. Another may work."""
+
+
+# The SDK's transports send each message in the context of the task that made the request.
+DELIVERY: ContextVar[Delivery] = ContextVar("delivery")

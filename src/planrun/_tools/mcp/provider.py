@@ -1,0 +1,186 @@
+"""One MCP server: started when it is first needed, kept, and connected again when its session is over."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec.structs import astuple
+
+from planrun._plan.errors import Mistake
+from planrun._plan.nodes import Json
+from planrun._plan.results import Result, failed
+from planrun._plan.settings import Limits, Timing
+from planrun._plan.stop import Interrupt, Stop
+from planrun._process.runner import Command, NotStarted, Processes
+from planrun._tools.jobs.declared import JobTools, with_jobs
+from planrun._tools.mcp.delivery import Refused
+from planrun._tools.mcp.server_process import ServerProcess
+from planrun._tools.mcp.servers_file import Address
+from planrun._tools.provider import Attempt, Tool, Unavailable
+
+if TYPE_CHECKING:
+    from planrun._tools.mcp.session import Session
+
+# The SDK cannot write a message that nests 255 levels deep, and a server built on it cannot read one of 200.
+_DEEPEST_ARGUMENTS = 190
+
+
+class McpServer:
+    def __init__(
+        self,
+        name: str,
+        locate: Callable[[], Command | Address],
+        processes: Processes,
+        limits: Limits,
+        timing: Timing,
+        jobs: Mapping[str, JobTools],
+    ) -> None:
+        """`locate` says how to reach the server, each time that it is connected. It may raise Mistake."""
+        self._name = name
+        self._locate = locate
+        self._processes = processes
+        self._limits = limits
+        self._timing = timing
+        self._jobs = jobs
+        self._session: Session | None = None
+        self._tools: Mapping[str, Tool] = {}
+        self._opening: asyncio.Future[Session | Result] | None = None
+        self._unreachable = False
+        self._retire = asyncio.Event()
+        self._keepers: set[asyncio.Task[None]] = set()
+        self._closed = Stop()
+        self._hurry = Stop()
+
+    @property
+    def has_lost_its_session(self) -> bool:
+        """Whether it has been tried, and is not known to be there now."""
+        tried = self._opening is not None and self._opening.done()
+        return self._unreachable or (tried and not (self._session and self._session.alive))
+
+    async def instructions(self) -> str:
+        return (await self._connected()).instructions
+
+    async def tools(self) -> Mapping[str, Tool]:
+        session = await self._connected()
+        if session.tools_changed:
+            # If the new list cannot be had, the old one serves, and the call itself will show what is wrong.
+            with suppress(Exception):
+                await asyncio.wait_for(session.list_tools(), self._timing.server_start)
+            self._tools = with_jobs(session.tools, self._jobs)
+        return self._tools
+
+    async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+        result, turned_away = await self.send_once(tool, args, attempt)
+        if turned_away:
+            # The server never read the call, so sending it on a new session is not sending it twice.
+            result, _ = await self.send_once(tool, args, attempt)
+        return result
+
+    async def send_once(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
+        """The result, and whether the call was turned away unread because the session is over."""
+        if _nests_too_deeply(args):
+            message = f"The arguments nest more than {_DEEPEST_ARGUMENTS} levels deep, which is too deep to send."
+            return failed("BAD_ARGUMENTS", message, "Flatten them, or pass them as text.", "none"), False
+        session = self._session
+        if session is None or not session.alive:
+            try:
+                with Interrupt(attempt.stop):
+                    session = await self._connected()
+            except Unavailable as unavailable:
+                return unavailable.result, False
+        if attempt.stop.cause or session is None:
+            return attempt.stop.result("none"), False
+        result, turned_away = await session.call(tool, args, attempt)
+        self._unreachable = result.failure is not None and result.failure.kind == "NETWORK_ERROR"
+        return result, turned_away
+
+    async def _connected(self) -> "Session":
+        if self._session and self._session.alive:
+            return self._session
+        if self._opening is None or self._opening.done():
+            self._retire.set()
+            self._retire = asyncio.Event()
+            self._opening = asyncio.get_running_loop().create_future()
+            keeper = asyncio.create_task(self._keep(self._opening, self._retire))
+            self._keepers.add(keeper)
+            keeper.add_done_callback(self._keepers.discard)
+        # All who wait share one opening, and one of them being stopped must not spoil it for the rest.
+        opened = await asyncio.shield(self._opening)
+        if isinstance(opened, Result):
+            raise Unavailable(opened)
+        return opened
+
+    async def _keep(self, opening: "asyncio.Future[Session | Result]", retire: asyncio.Event) -> None:
+        """The whole life of one connection: open it, hold it until it is retired, and close it."""
+        failure = None
+        try:
+            for target, mode in _ways_to_speak(self._locate()):
+                async with AsyncExitStack() as stack:
+                    session = await self._prepare(target, stack)
+                    try:
+                        with Interrupt(self._closed):
+                            await session.open(mode)
+                            self._session, self._tools = session, with_jobs(session.tools, self._jobs)
+                            opening.set_result(session)
+                            await retire.wait()
+                        return
+                    except Unavailable as not_opened:
+                        failure = failure or not_opened.result
+                        if not isinstance(not_opened, Refused):
+                            opening.set_result(failure)
+                            return
+        except Mistake as mistake:
+            message = f"The server {self._name!r} cannot be used: {mistake.message}"
+            failure = failed("NOT_EXECUTABLE", message, mistake.hint, "none")
+        except NotStarted as not_started:
+            assert not_started.result.failure is not None
+            kind, said, hint = astuple(not_started.result.failure)
+            failure = failed(kind, f"The server {self._name!r} failed to start: {said}", hint, "none")
+        finally:
+            if not opening.done():
+                message = f"The server {self._name!r} was closed while it started."
+                opening.set_result(failure or failed("DISPATCH_FAILED", message, "Run the plan again.", "none"))
+
+    async def _prepare(self, target: Command | Address, stack: AsyncExitStack) -> "Session":
+        server: ServerProcess | Address
+        if isinstance(target, Command):
+            server = ServerProcess(self._limits.message_bytes)
+            await server.start(target, self._processes)
+            stack.push_async_callback(server.aclose, self._hurry, self._timing.grace)
+        else:
+            server = target
+        # The SDK takes a second to import. That overlaps with the server's own start, and holds up no other run.
+        await asyncio.to_thread(import_module, "planrun._tools.mcp.session")
+        from planrun._tools.mcp.session import Session
+
+        session = Session(self._name, server, self._limits, self._timing)
+        stack.push_async_callback(session.aclose, self._hurry)
+        return session
+
+    async def aclose(self, hurry: Stop) -> None:
+        hurry.listen(self._hurry.request)
+        self._closed.request()
+        await asyncio.gather(*self._keepers)
+
+
+def _nests_too_deeply(args: dict[str, Json]) -> bool:
+    level: list[Json] = [args]
+    for _ in range(_DEEPEST_ARGUMENTS):
+        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return False
+    return True
+
+
+def _ways_to_speak(target: Command | Address) -> Iterator[tuple[Command | Address, str]]:
+    """The handshake comes first. Some servers keep state in the session that it gives, and old ones need it."""
+    if isinstance(target, Command) or target.transport == "http":
+        yield from ((target, "legacy"), (target, "auto"))
+        return
+    streamable, sse = target._replace(transport="http"), target._replace(transport="sse")
+    if target.transport == "sse":
+        yield sse, "legacy"
+    else:
+        yield from ((streamable, "legacy"), (streamable, "auto"), (sse, "legacy"))

@@ -1,0 +1,94 @@
+"""Turns what a server answered, or how a request went wrong, into a result."""
+
+from http import HTTPStatus
+
+import mcp_types
+from mcp.shared.exceptions import MCPError
+
+from planrun._plan.results import Effect, FailureKind, Result, failed, kind_of_status, succeeded, too_large, with_output
+from planrun._plan.wording import encodable, shorten
+from planrun._tools.mcp.delivery import Delivery
+
+# The reply was lost or mangled, here or at a gateway. The tool may have run.
+_IN_DOUBT = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST)
+# A server may give these after it has begun on a call. With the rest of 4xx, it turns the request away.
+_READ_AND_REFUSED = (400, 409, 422, 424)
+_LONGEST_MESSAGE = 2000
+_HTTP_HINTS: dict[FailureKind, str] = {
+    "INVALID_CREDENTIAL": "Check its headers in the MCP file. planrun does not log in with OAuth.",
+    "RATE_LIMIT": "Wait, or make fewer calls at once with max_parallel.",
+    "BAD_REQUEST": "Check its url and type in the MCP file.",
+    "UPSTREAM_DOWN": "See the server's log for what it did.",
+}
+
+
+def result_of(reply: mcp_types.CallToolResult, most_bytes: int) -> Result:
+    texts = [block.text for block in reply.content if isinstance(block, mcp_types.TextContent)]
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in reply.content]
+    text = "\n".join(texts)
+    if _size(reply, text) > most_bytes:
+        return too_large(most_bytes, "finished")
+    just_text = bool(text) and blocks == [{"type": "text", "text": text}]
+    output = succeeded(text, reply.structured_content, None if just_text else blocks)
+    if not reply.is_error:
+        return output
+    message = shorten(text.strip(), _LONGEST_MESSAGE) or "The tool reported an error, and gave no text."
+    return with_output(failed("TOOL_ERROR", message, "Correct what the tool complains of.", "finished"), output)
+
+
+def _size(reply: mcp_types.CallToolResult, text: str) -> int:
+    """Structured content usually repeats the text, so the larger of the two counts."""
+    others = sum(
+        len(block.model_dump_json()) for block in reply.content if not isinstance(block, mcp_types.TextContent)
+    )
+    structured = len(reply.model_dump_json(include={"structured_content"})) if reply.structured_content else 0
+    return max(len(text.encode()) + others, structured)
+
+
+def failure_of(server: str, error: BaseException, delivery: Delivery, last_words: str) -> Result:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    said = shorten(encodable(str(error) or type(error).__name__), _LONGEST_MESSAGE)
+    if delivery.accepted and (delivery.undelivered or delivery.status):
+        why = delivery.undelivered or f"HTTP {delivery.status}"
+        message = f"The server {server!r} took the call, and was lost before it answered: {why}.{last_words}"
+        return failed("CONNECTION_LOST", message, "See the server's log for what it did.", "unknown")
+    if delivery.undelivered:
+        message = f"The server {server!r} cannot be reached: {delivery.undelivered}.{last_words}"
+        kind: FailureKind = "CONNECTION_LOST" if last_words else "NETWORK_ERROR"
+        return failed(kind, message, "Check that it is running, and its entry in the MCP file.", "none")
+    code = error.code if isinstance(error, MCPError) else None
+    if code == mcp_types.INVALID_PARAMS:
+        return failed(
+            "BAD_ARGUMENTS", f"The server {server!r} refused the call: {said}", "Correct the call.", "finished"
+        )
+    if delivery.status:
+        return _http_failure(
+            server, delivery.status, delivery.session_lost, said if code not in (None, mcp_types.INTERNAL_ERROR) else ""
+        )
+    if isinstance(error, MCPError) and code == mcp_types.URL_ELICITATION_REQUIRED:
+        message = f"The server {server!r} wants a visit first. {shorten(_visits(error.data), _LONGEST_MESSAGE) or said}"
+        return failed("DENIED", message, "If you trust the address, open it yourself. Then resume the run.", "finished")
+    if code is None:
+        message = f"The server {server!r} answered in a way that planrun cannot use: {said}"
+        return failed("UNKNOWN", message, "See the server's log.", "unknown")
+    if code in _IN_DOUBT:
+        message = f"The server {server!r} gave no usable answer: {said.rstrip('.')}.{last_words}"
+        return failed("CONNECTION_LOST", message, "See the server's log for what it did.", "unknown")
+    return failed("TOOL_ERROR", f"{said} (error {code})", "Correct what the server complains of.", "finished")
+
+
+def _visits(data: object) -> str:
+    try:
+        visits = mcp_types.ElicitationRequiredErrorData.model_validate(data).elicitations
+    except ValueError:
+        return ""
+    return "\n".join(f"{visit.message} {visit.url}" for visit in visits)
+
+
+def _http_failure(server: str, status: int, session_lost: bool, said: str) -> Result:
+    kind: FailureKind = "UPSTREAM_DOWN" if status == HTTPStatus.REQUEST_TIMEOUT else kind_of_status(status)
+    was_read = status in _READ_AND_REFUSED and not session_lost
+    effect: Effect = "unknown" if kind == "UPSTREAM_DOWN" else "finished" if was_read else "none"
+    hint = _HTTP_HINTS[kind]
+    return failed(kind, f"The server {server!r} answered HTTP {status}{f': {said}' if said else '.'}", hint, effect)
