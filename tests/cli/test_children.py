@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -118,3 +120,28 @@ def test_a_signal_during_the_check_runs_nothing(workspace):
         assert process.returncode == 130
     assert not is_alive(pid)
     assert not (workspace / "ran").exists()
+
+
+def watchdog_of(pid):
+    """Once it has read all that it was told, and waits for more."""
+    for child in (child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()):
+        with suppress(OSError):
+            is_asleep = Path(f"/proc/{child}/stat").read_text().rpartition(") ")[2][0] == "S"
+            if is_asleep and b"\0watchdog\0" in Path(f"/proc/{child}/cmdline").read_bytes():
+                return int(child)
+    return None
+
+
+def test_a_dead_watchdog_is_replaced_by_one_that_knows_the_running_groups():
+    # With no environment it has no mark, so only its group's id can find it.
+    with running(shell("exec env -i sh -c 'echo $$ > pid; exec sleep 600'")) as process:
+        pid = wait_until(lambda: pid_in("pid"))
+        try:
+            for _ in range(2):
+                os.kill(dead := wait_until(lambda: watchdog_of(process.pid)), signal.SIGKILL)
+                wait_until(lambda dead=dead: watchdog_of(process.pid) not in (None, dead))
+            process.kill()
+            wait_until(lambda: not is_alive(pid))
+        finally:
+            if is_alive(pid):
+                os.kill(pid, signal.SIGKILL)

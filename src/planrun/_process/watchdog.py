@@ -8,7 +8,10 @@ those that left their group, and one that was started an instant before planrun 
 import asyncio
 import os
 import secrets
+import signal
 import subprocess
+import threading
+import time
 from contextlib import suppress
 
 _SCRIPT = r"""
@@ -39,13 +42,43 @@ for _ in 1 2 3 4 5 6 7 8 9 10; do
 done
 signal KILL
 """
+_RESTART_SECONDS = 0.05
 
 
 class Watchdog:
+    """A thread replaces the shell if that is killed, so a busy event loop leaves no gap."""
+
     def __init__(self) -> None:
         # The name is unique, not the value, so that a planrun started by planrun passes both marks on.
         self.mark = f"PLANRUN_CHILD_{secrets.token_hex(8).upper()}"
-        self._shell = subprocess.Popen(
+        self._groups: set[int] = set()
+        self._is_closed = False
+        self._lock = threading.Lock()
+        self._shell = self._start()
+        self._keeper = threading.Thread(target=self._keep_alive, name="planrun-watchdog", daemon=True)
+        self._keeper.start()
+
+    def watch(self, group: int) -> None:
+        with self._lock:
+            self._groups.add(group)
+            self._tell(f"+ {group}\n")
+
+    def forget(self, group: int) -> None:
+        with self._lock:
+            self._groups.discard(group)
+            self._tell(f"- {group}\n")
+
+    async def aclose(self) -> None:
+        """Returns once whatever is left has been killed."""
+        with self._lock:
+            self._is_closed = True
+            # Said in words, since a process that was forked from this one would keep the pipe open.
+            self._tell("closed\n")
+            self._shell.send_signal(signal.SIGCONT)
+        await asyncio.to_thread(self._keeper.join)
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
             ["/bin/sh", "-c", _SCRIPT, "watchdog", self.mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -56,21 +89,32 @@ class Watchdog:
             start_new_session=True,
         )
 
-    def watch(self, group: int) -> None:
-        self._tell(f"+ {group}\n")
+    def _keep_alive(self) -> None:
+        while True:
+            was_killed = self._shell.wait() < 0
+            with self._lock:
+                assert self._shell.stdin is not None
+                self._shell.stdin.close()
+                if self._is_closed and not (was_killed and self._replace()):
+                    return
+                if not self._is_closed:
+                    self._replace()
+            # A shell that cannot start, or dies at once, must not keep a core busy.
+            time.sleep(_RESTART_SECONDS)
 
-    def forget(self, group: int) -> None:
-        self._tell(f"- {group}\n")
-
-    async def aclose(self) -> None:
-        """Returns once whatever is left has been killed."""
-        # Said in words, since a process that was forked from this one would keep the pipe open.
-        self._tell("closed\n")
-        assert self._shell.stdin is not None
-        self._shell.stdin.close()
-        await asyncio.to_thread(self._shell.wait)
+    def _replace(self) -> bool:
+        try:
+            self._shell = self._start()
+        except OSError:
+            return False
+        for group in self._groups:
+            self._tell(f"+ {group}\n")
+        if self._is_closed:
+            self._tell("closed\n")
+        return True
 
     def _tell(self, line: str) -> None:
         assert self._shell.stdin is not None
-        with suppress(BrokenPipeError):
-            self._shell.stdin.write(line.encode())
+        if not self._shell.stdin.closed:
+            with suppress(BrokenPipeError):
+                self._shell.stdin.write(line.encode())
