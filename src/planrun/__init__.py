@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from planrun._record.flat import Event
     from planrun._service.control.requests import ControlReply
     from planrun._service.execution import Outcome
+    from planrun._tools.decorator import tool
     from planrun._tools.provider import Tool
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "TaskBoard",
     "Tool",
     "run_server",
+    "tool",
 ]
 
 # Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
@@ -49,6 +51,7 @@ _HOMES = {
     "_plan.errors": ("ConfigError", "DecisionNeeded", "Doubt", "JournalError", "PlanError", "PlanrunError", "Problem"),
     "_record.flat": ("Event",),
     "_plan.results": ("Failure", "Result"),
+    "_tools.decorator": ("tool",),
     "_tools.provider": ("Tool",),
     "_service.execution": ("Outcome",),
 }

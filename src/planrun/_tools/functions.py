@@ -17,6 +17,7 @@ from planrun._plan.results import Result, bad_arguments, failed, succeeded
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._tools.catalog import FUNCTIONS
+from planrun._tools.decorator import safety_of
 from planrun._tools.provider import Attempt, Tool
 from planrun._tools.threads import Threads
 
@@ -38,7 +39,7 @@ class Functions:
         for name, body in functions.items():
             schema, types = _describe(name, body)
             self._functions[name] = _Function(body, inspect.iscoroutinefunction(body), types)
-            self._tools[name] = Tool(FUNCTIONS, name, inspect.getdoc(body) or "", schema)
+            self._tools[name] = Tool(FUNCTIONS, name, inspect.getdoc(body) or "", schema, *safety_of(body))
 
     async def tools(self) -> Mapping[str, Tool]:
         return self._tools
@@ -65,6 +66,8 @@ class Functions:
                 return _result_of(tool, value)
             with Interrupt(attempt.stop):
                 return _result_of(tool, await value)
+            if asyncio.isfuture(value) and value.done() and not value.cancelled():
+                return _result_of(tool, value.result())
             return attempt.stop.result("stopped")
         except asyncio.CancelledError as error:
             # The function shares our task, and may have left its count of cancels too high for Interrupt to read.
@@ -172,5 +175,8 @@ def _raised(tool: Tool, error: BaseException) -> Result:
     while innermost and innermost.tb_next:
         innermost = innermost.tb_next
     where = f"{innermost.tb_frame.f_code.co_filename}, line {innermost.tb_lineno}" if innermost else tool.cap
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    message = type(error).__name__
+    # An error may hold a value that is too deep to print, or have a __str__ that fails.
+    with suppress(Exception):
+        message = f"{message}: {error}".removesuffix(": ")
     return failed("TOOL_ERROR", encodable(message), encodable(f"It was raised in {where}."), "finished")
