@@ -185,6 +185,8 @@ class Call:
 
     def answer(self, **outcome):
         self.send(json.dumps({"jsonrpc": "2.0", "id": self.message["id"], **outcome}).encode())
+        if OPTIONS.get("note_answers"):
+            note(method=f"answered {self.message['method']}")
 
     def elicit(self, params, withdraw_after=None, end_after=None):
         name = uuid.uuid4().hex

@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TypeAlias, cast
 
 from planrun._plan.stop import Stop
 from planrun._process.census import Census, has_members
+from planrun._process.own_end import Response, held_still
 
 Sink: TypeAlias = Callable[[bytes], None]
 
@@ -26,6 +27,7 @@ class Child(asyncio.SubprocessProtocol):
         self._grace = grace
         self._census = census
         self._on_gone = on_gone
+        self._response: Response = "exited"
         self.exited: asyncio.Future[int] = loop.create_future()
         """Its exit code, or minus the signal that killed it. Wait on it with `asyncio.wait`, which never cancels it."""
         self.closed: dict[int, asyncio.Future[None]] = {1: loop.create_future(), 2: loop.create_future()}
@@ -44,6 +46,13 @@ class Child(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self.exited.set_result(self._transport.get_returncode() or 0)
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        """After `end`: whether it ended by itself, and not because it was signalled."""
+        if not self.exited.done() or self._response == "aware":
+            return False
+        return self._response == "exited" or -self.exited.result() not in (signal.SIGTERM, signal.SIGKILL)
 
     def write(self, data: bytes) -> bool:
         """False if its stdin is known to be closed, so that it cannot have read the data."""
@@ -66,8 +75,13 @@ class Child(asyncio.SubprocessProtocol):
         group = self._transport.get_pid()
         try:
             gone = self.exited.done() and not has_members(group)
-            gone = gone or await self._signal(group, signal.SIGTERM, self._grace, hurry)
-            gone = gone or await self._signal(group, signal.SIGKILL, _KILL_SECONDS, Stop())
+            if not gone:
+                with nullcontext(self._response) if self.exited.done() else held_still(group) as self._response:
+                    _signal(group, signal.SIGTERM)
+                gone = await self._see_out(group, signal.SIGTERM, self._grace, hurry)
+            if not gone:
+                _signal(group, signal.SIGKILL)
+                gone = await self._see_out(group, signal.SIGKILL, _KILL_SECONDS, Stop())
             await self.drain()
         finally:
             if self._stdin is not None and self._stdin.get_write_buffer_size():
@@ -77,17 +91,22 @@ class Child(asyncio.SubprocessProtocol):
             self._on_gone(group)
         return gone
 
-    async def _signal(self, session: int, number: signal.Signals, seconds: float, hurry: Stop) -> bool:
+    async def _see_out(self, session: int, number: signal.Signals, seconds: float, hurry: Stop) -> bool:
+        """Its own group has had the signal. Pass it to the session's other groups, and wait for all to go."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        groups, signalled = {session}, set[int]()
+        signalled = {session}
         while True:
-            for group in groups - signalled:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(group, number)
-            signalled |= groups
             groups = await self._census.groups_of(session)
             if not groups and self.exited.done():
                 return True
             if hurry.cause or loop.time() >= deadline:
                 return False
+            for group in groups - signalled:
+                _signal(group, number)
+            signalled |= groups
+
+
+def _signal(group: int, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from planrun._plan.results import Result, failed
+from planrun._plan.results import Effect, Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.census import Census
@@ -23,6 +23,8 @@ from planrun._process.watchdog import Watchdog
 
 _MOST_AT_ONCE = 1024
 _FILES_FOR_EACH = 8
+# A command that has written too much is usually about to exit, and is better finished than cut short.
+_OVERFLOW_SECONDS = 0.3
 
 LineSink: TypeAlias = Callable[[str], None]
 
@@ -39,13 +41,22 @@ class Command(NamedTuple):
 
 
 class Ended(NamedTuple):
-    how: Literal["exited", "stopped", "overflowed"]
+    how: Literal["exited", "stopped"]
+    """It has exited if it ran to its own end, even after a stop."""
     code: int | None
     """None if it would not die."""
     stdout: str
     stderr: str
     gone: bool
     """Whether its whole process group has ended."""
+    overflowed: bool = False
+    """Whether it wrote too much, so that the output is cut."""
+
+    @property
+    def effect(self) -> Effect:
+        if self.how == "exited" and self.code is not None and self.code >= 0:
+            return "finished"
+        return "stopped" if self.gone else "unknown"
 
 
 class NotStarted(Exception):
@@ -153,8 +164,8 @@ class Processes:
                 def keep(output: Output, data: bytes) -> None:
                     if not overflowed():
                         output.add(data)
-                    if overflowed():
-                        enough.request()
+                        if overflowed():
+                            asyncio.get_running_loop().call_later(_OVERFLOW_SECONDS, enough.request)
 
                 # Starting a process blocks the loop. One at a time, so that a cancel is heard between them.
                 if not await stop.acquire(self._starting):
@@ -170,17 +181,17 @@ class Processes:
                         await asyncio.wait([child.exited])
                         await child.drain()
                 finally:
-                    exited = child.exited.done()
                     gone = await child.end(stop.hurry)
         finally:
             self._slots.release()
         code = child.exited.result() if child.exited.done() else None
         return Ended(
-            "overflowed" if overflowed() else "exited" if exited else "stopped",
+            "exited" if child.ran_to_its_end else "stopped",
             as_unconfined(code) if code and self.sandbox and command.confined_to else code,
             stdout.finish(),
             stderr.finish(),
             gone,
+            overflowed(),
         )
 
     async def aclose(self) -> None:

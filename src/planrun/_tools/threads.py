@@ -26,22 +26,23 @@ class Threads:
         if not await attempt.stop.acquire(self._slots):
             return attempt.stop.result("none")
         loop = asyncio.get_running_loop()
-        done: asyncio.Future[Callable[[], _T]] = loop.create_future()
+        done = asyncio.Event()
+        outcomes: list[Callable[[], _T]] = []
 
-        def deliver(outcome: Callable[[], _T]) -> None:
+        def deliver() -> None:
             self._slots.release()
-            if not done.done():
-                done.set_result(outcome)
+            done.set()
 
         def work_and_deliver() -> None:
-            outcome = _outcome_of(work)
+            outcomes.append(_outcome_of(work))
             with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
-                loop.call_soon_threadsafe(deliver, outcome)
+                loop.call_soon_threadsafe(deliver)
 
         threading.Thread(target=contextvars.copy_context().run, args=[work_and_deliver], daemon=True).start()
         with Interrupt(attempt.stop, attempt.grace):
-            return (await done)()
-        return attempt.stop.result("unknown")
+            await done.wait()
+        # The thread may have ended before the loop has heard of it.
+        return outcomes[0]() if outcomes else attempt.stop.result("unknown")
 
 
 def _outcome_of(work: Callable[[], _T]) -> Callable[[], _T]:

@@ -21,6 +21,7 @@ from planrun._plan.results import Effect, Result, bad_arguments, parse_container
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.child import Child
+from planrun._process.lagging import Lagging
 from planrun._process.runner import Ended, NotStarted, Output, Processes
 
 _AUTHENTICATION_REQUIRED = -32000
@@ -61,6 +62,8 @@ class _Session:
         self._report = report
         self._stop = stop
         self._session_id = ""
+        self.is_called_off = False
+        """Whether the stop came before the agent's answer."""
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
         match update:
@@ -89,8 +92,9 @@ class _Session:
         connection = acp.connect_to_agent(cast(acp.Client, self), pipes)
         turn = asyncio.create_task(self._prompt(connection, assignment))
         try:
-            with Interrupt(self._stop):
+            with Lagging(self._stop) as lagging, Interrupt(lagging):
                 await asyncio.wait([turn])
+            self.is_called_off = not turn.done()
             if turn.done():
                 turn.result()
             elif self._session_id:
@@ -132,7 +136,7 @@ class _Session:
             report.tokens_in = usage.input_tokens + (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
             report.tokens_out = usage.output_tokens + (usage.thought_tokens or 0)
         # Some agents answer a cancel with end_turn.
-        report.finished = answer.stop_reason == "end_turn" and not self._stop.cause
+        report.finished = answer.stop_reason == "end_turn" and not self.is_called_off
         if not report.finished:
             report.trouble = Trouble("UNKNOWN", f"It stopped early, for the reason {answer.stop_reason}.")
 
@@ -178,8 +182,9 @@ async def run_session(
         child.closed[1].add_done_callback(pipes.hang_up)
         # A process that it left behind may hold its stdout open.
         child.exited.add_done_callback(lambda end: end.get_loop().call_later(_SECONDS_TO_WIND_DOWN, pipes.hang_up, end))
+        session = _Session(report, enough)
         try:
-            await _Session(report, enough).converse(pipes, assignment)
+            await session.converse(pipes, assignment)
         finally:
             exited = child.exited.done()
             gone = await child.end(stop.hurry)
@@ -188,7 +193,7 @@ async def run_session(
         return report.worked(Result("succeeded", "finished"))
     if report.given_up_on and not stop.cause:
         return report.worked(report.failure(report.given_up_on, effect))
-    if enough.cause:
+    if enough.cause and (session.is_called_off or not (report.trouble or exited)):
         return report.worked(enough.result(effect))._replace(another_model_may_help=False)
     if report.trouble:
         return report.worked(report.failure(report.trouble, "finished", stderr.finish()))

@@ -87,9 +87,9 @@ class CliAgent:
             except OSError as error:
                 message = encodable(f"The prompt for {self._program.name} cannot be written: {error}.")
                 return report.not_started(failed("DISPATCH_FAILED", message, "Make room in TMPDIR.", "none"))
-        if ended.how == "overflowed":
+        if ended.overflowed:
             report.reply.clear()
-            result = too_large(self._most_bytes, "stopped" if ended.gone else "unknown")
+            result = too_large(self._most_bytes, ended.effect)
             return report.worked(result)._replace(another_model_may_help=False)
         return report.worked(report.verdict(ended, stop))._replace(code=ended.code)
 

@@ -54,9 +54,9 @@ class Git:
             )
         except NotStarted as not_started:
             raise GitFailed(not_started.result) from None
-        if ended.how == "stopped":
+        if ended.how == "stopped" and not ended.overflowed:
             raise GitFailed(stop.result("none"))
-        if ended.code or ended.how == "overflowed":
+        if ended.code or ended.overflowed:
             message = encodable(f"git {arguments[0]} failed in {self.directory}: {ending(ended.stderr)}")
             raise GitFailed(
                 failed(

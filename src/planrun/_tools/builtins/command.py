@@ -25,21 +25,21 @@ async def result_of(
         ended = await processes.run(command, stop, most_bytes, stdin=stdin)
     except NotStarted as not_started:
         return not_started.result
-    if ended.how == "overflowed":
-        return too_large(most_bytes, "stopped" if ended.gone else "unknown")
+    if ended.overflowed:
+        return too_large(most_bytes, ended.effect)
     verdict = _verdict(ended, shorten(shown, 60), stop)
     return replace(verdict, text=ended.stdout, data={"exit_code": ended.code, "stderr": ended.stderr})
 
 
 def _verdict(ended: Ended, shown: str, stop: Stop) -> Result:
     if ended.how == "stopped" or ended.code is None:
-        return stop.result("stopped" if ended.gone else "unknown")
+        return stop.result(ended.effect)
     if ended.code == 0:
         return Result("succeeded", "finished")
     said = ending(ended.stderr) or ending(ended.stdout)
     message = f"{shown!r} {describe_exit(ended.code)}" + (f":\n{said}" if said else ".")
     if ended.code < 0:
         hint = "It crashed, ran out of memory or was killed from outside. Check what it left behind."
-        return failed("SIGNAL_KILLED", message, hint, "stopped" if ended.gone else "unknown")
+        return failed("SIGNAL_KILLED", message, hint, ended.effect)
     hint = "The shell could not find a program. Check its name and PATH." if ended.code == 127 else ""
     return failed("NONZERO_EXIT", message, hint or "Read its output, and correct the cause.", "finished")

@@ -21,6 +21,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, too_large
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
+from planrun._process.lagging import Lagging
 from planrun._tools.mcp.delivery import DELIVERY, Delivery, Refused
 from planrun._tools.mcp.elicitation import Elicitations
 from planrun._tools.mcp.http import sse_transport, streamable_transport
@@ -177,7 +178,7 @@ class Session:
         self._idle.clear()
         try:
             # When the call is interrupted, the SDK sends the server an MCP cancellation.
-            with Interrupt(attempt.stop, attempt.grace):
+            with Lagging(attempt.stop) as stop, Interrupt(stop, attempt.grace):
                 if tool._controls or isinstance(tool, Control):
                     return await self._tasks.call(tool, args, attempt), False
                 with self._elicitations.during(attempt):
