@@ -65,11 +65,11 @@ async def test_each_way_that_a_task_ends(tasks):
         "tool_error": ("failed", "finished"),
         "failed": ("failed", "finished"),
         "failed_quietly": ("failed", "finished"),
-        "by_the_server": ("canceled", "stopped"),
+        "by_the_server": ("canceled", "unknown"),
         "forgotten": ("failed", "unknown"),
         "flaky": ("succeeded", "finished"),
         "result_lost": ("failed", "unknown"),
-        "gibberish": ("failed", "stopped"),
+        "gibberish": ("failed", "unknown"),
         "no_id": ("failed", "unknown"),
     }
     assert (ran["structured"].data, ran["at_once"].text) == ({"state": 1}, "said")
@@ -77,7 +77,7 @@ async def test_each_way_that_a_task_ends(tasks):
     assert len(tasks.called()) == len(cases)
 
 
-async def test_a_stop_counts_only_when_the_server_confirms_it(tasks):
+async def test_a_cancelled_task_may_still_be_working_unless_it_has_finished(tasks):
     plan = parallel(
         task("stops", done=1, stopping=["working", "cancelled"]),
         task("deaf", done=1, cancels=[{"error": -32601}]),
@@ -89,8 +89,21 @@ async def test_a_stop_counts_only_when_the_server_confirms_it(tasks):
         assert len({(await anext(progress)).op_id for _ in range(3)}) == 3
         run.cancel()
         ran = await finish(run)
-    assert [ran[name].effect for name in ("stops", "deaf", "too_late")] == ["stopped", "unknown", "finished"]
+    assert [ran[name].effect for name in ("stops", "deaf", "too_late")] == ["unknown", "unknown", "finished"]
     assert ran["too_late"].text == "done"
+
+
+@pytest.mark.parametrize("only_reads", [False, True])
+async def test_a_task_that_timed_out_and_is_marked_cancelled_is_repeated_only_if_it_reads(unruly, only_reads):
+    server = unruly(tools=[TOOLS[0] | {"annotations": {"readOnlyHint": only_reads}}], capabilities=TASKS)
+    async with Runtime(mcp=server.mcp, config={"timing": {"job_poll": 0.01, "retry_delay": 0.001}}) as runtime:
+        ran = await finish(await runtime.start(task() | {"timeout": 0.1, "retry": 1}))
+        assert (ran.result.state, ran.result.effect) == ("timeout", "stopped" if only_reads else "unknown")
+        if not only_reads:
+            with pytest.raises(DecisionNeeded) as needed:
+                await runtime.resume(ran.run)
+            assert [doubt.effect for doubt in needed.value.doubts] == ["unknown"]
+    assert len(server.called()) == (2 if only_reads else 1)
 
 
 async def test_each_task_gets_its_own_question(unruly):

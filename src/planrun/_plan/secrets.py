@@ -75,6 +75,29 @@ class Secrets:
                     copy[key] = REDACTED
         return top[0]
 
+    def count_in(self, text: str) -> int:
+        """How many places in the text would be redacted."""
+        return sum(found != REDACTED for found in self._whole.findall(text)) if self._whole else 0
+
+    def is_redacted(self, value: Json) -> bool:
+        """Whether a secret may have been taken out of the value."""
+        waiting = [value] if self._whole else []
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, str) and REDACTED in item:
+                return True
+            waiting += [*item, *item.values()] if isinstance(item, dict) else item if isinstance(item, list) else ()
+        return False
+
+    def warning(self, receiver: str, args: Json) -> str | None:
+        """For a step that may write. Only the file builtins can see what the text would replace."""
+        if not self.is_redacted(args):
+            return None
+        return (
+            f"{receiver} is sent text with {REDACTED} in place of a secret. "
+            "If it writes that back where the text came from, the secret there is lost."
+        )
+
     def redact_message(self, message: str) -> str:
         message = str(self.redact(message))
         if not self._pieces:

@@ -9,8 +9,10 @@ from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import kind_of, shorten
 from planrun._steps.context import Shared
 from planrun._steps.work import Ready
+from planrun._tools.builtins.provider import keeps_secrets
 from planrun._tools.jobs.declared import half_declared
-from planrun._tools.provider import Attempt, Tool, Unavailable
+from planrun._tools.nesting import too_deep, without_deep_data
+from planrun._tools.provider import Attempt, Progress, Tool, Unavailable
 
 _MOST_FAULTS = 10
 
@@ -39,7 +41,7 @@ class CallWork:
         if tool is None:
             return stop.result("none")
         args, faults = tool._signature.read(args)
-        if faults:
+        if faults := faults or too_deep(args):
             message = " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults[:_MOST_FAULTS])
             return failed("BAD_ARGUMENTS", message, faults[0].hint, "none")
         # Two calls that each read a file and write it back would lose one of the edits.
@@ -56,15 +58,22 @@ class CallWork:
 
     async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
         tool = self._tool
+        result = without_deep_data(await self._send(tool, args, attempt))
+        # A job that could still confirm its stop stays in doubt, so that a resume picks it up.
+        is_over = tool.read_only and not (tool.job and tool._confirms_stops)
+        return replace(result, effect="stopped") if result.effect == "unknown" and is_over else result
+
+    async def _send(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
         provider = self._shared.tools.provider(tool.provider)
         if attempt.job is not None:
             if not tool.job:
                 return failed("NOT_EXECUTABLE", f"{tool.cap} is no longer a job.", "Check on it by hand.", "unknown")
             return await self._shared.jobs.pick_up(provider, tool, attempt)
+        if not (tool.read_only or keeps_secrets(tool)) and (warning := self._shared.secrets.warning(tool.cap, args)):
+            attempt.report(Progress(message=warning, warning=True))
         if tool.job:
             return await self._shared.jobs.run(provider, tool, args, attempt)
-        result = await provider.call(tool, args, attempt)
-        return replace(result, effect="stopped") if result.effect == "unknown" and tool.read_only else result
+        return await provider.call(tool, args, attempt)
 
     def account_for(self, result: Result) -> Result:
         return result

@@ -12,15 +12,19 @@ from planrun._plan.errors import Fault
 from planrun._plan.expressions.templates import Path
 from planrun._plan.nodes import Json
 from planrun._plan.results import parse_container
-from planrun._plan.wording import closest, kind_of, listing, shorten, suggest
+from planrun._plan.wording import closest, encodable, kind_of, listing, shorten, suggest
+from planrun._tools.nesting import too_deep
 
 _ABOUT_SHAPE = {"additionalProperties", "maxItems", "maxProperties", "minItems", "minProperties", "required", "type"}
 _CONDITIONAL = {"then", "else"}
+# The validator cannot report on a value that nests 255 levels deep.
+_DEEPEST_EXPLAINED = 250
 
 
 class Signature:
     def __init__(self, cap: str, schema: dict[str, Any]) -> None:
         self._cap = cap
+        self._see_schema = f"See its schema with: planrun tools {cap}"
         parts = list(_object_parts(schema))
         self.properties: dict[str, Json] = {}
         for part in reversed(parts):
@@ -37,8 +41,17 @@ class Signature:
     def read(self, args: dict[str, Json], computed: Sequence[Path] = ()) -> tuple[dict[str, Json], list[Fault]]:
         """The arguments as they are to be sent, and what is wrong with them. Values at `computed` are not known yet."""
         known = not self._closed or args.keys() <= self.properties.keys()
-        if known and self._validator.is_valid(args):
-            return args, []
+        try:
+            return (args, []) if known and self._validator.is_valid(args) else self._explain(args, known, computed)
+        except ValueError as error:
+            refused = Fault((), f"{self._cap} does not accept these arguments.", self._see_schema)
+            why = Fault((), encodable(f"{shorten(str(error), 300)}."), "")
+            parsed = {name: parse_container(each) if isinstance(each, str) else each for name, each in args.items()}
+            return args, [refused, *(too_deep(parsed, _DEEPEST_EXPLAINED) or [why])]
+
+    def _explain(
+        self, args: dict[str, Json], known: bool, computed: Sequence[Path]
+    ) -> tuple[dict[str, Json], list[Fault]]:
         args = self._parse_json_strings(args)
         unknown = dict.fromkeys(name for name in args if not (known or name in self.properties or self._matches(name)))
         absent = self.properties.keys() - args.keys()
@@ -83,7 +96,7 @@ class Signature:
     def _describe(self, error: jsonschema_rs.ValidationError) -> Fault:
         path, keyword, value = tuple(error.instance_path), error.kind.name, error.instance
         details = error.kind.as_dict()
-        hint = f"See its schema with: planrun tools {self._cap}"
+        hint = self._see_schema
         if keyword == "required" and not path:
             name = details["property"]
             about = _object(self.properties.get(name)).get("description")

@@ -29,6 +29,8 @@ class Tool:
     """If it starts a job, the names of the status and cancel tools."""
     _controls: "tuple[Tool, Tool] | None" = field(default=None, repr=False)
     """Those two, where they are not among the provider's tools."""
+    _confirms_stops: bool = field(default=True, repr=False)
+    """Whether a job that is reported as cancelled has stopped working."""
 
     @property
     def cap(self) -> str:
@@ -49,6 +51,8 @@ class Progress(NamedTuple):
     paused: bool = False
     failure: Failure | None = None
     """Why a cancel that was sent to a job failed."""
+    warning: bool = False
+    """Whether the message tells of a likely mistake, which a person or a planner should hear of."""
 
 
 class Report(Protocol):

@@ -95,6 +95,8 @@ class TaskRun:
             agent = dispatcher.agent(self.member, self._task, attempt.ask)
         except Mistake as mistake:
             return bad_arguments(mistake)
+        if warning := dispatcher.secrets.warning(self.member.name, self._order.task):
+            attempt.report(Progress(message=warning, warning=True))
         if not self._complaint:
             await self.site.start_over(stop)
         if not dispatcher.routes_models(self.member, self._order.model):

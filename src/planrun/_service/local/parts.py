@@ -67,9 +67,9 @@ class Parts:
         workspace = Workspace(root, read_only, hidden)
         sandbox = Sandbox(workspace.root, read_only, hidden) if sources.sandbox or config.sandbox else None
         self.processes = Processes(config.timing.grace, config.secrets, sandbox)
-        self.builtins = Builtins(workspace, self.processes, config.limits)
-        self.catalog = Catalog()
         secrets = Secrets(config.secrets, os.environ)
+        self.builtins = Builtins(workspace, self.processes, config.limits, secrets)
+        self.catalog = Catalog()
         self.shared = Shared(
             self.catalog,
             Jobs(config.timing),

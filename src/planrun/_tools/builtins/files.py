@@ -2,19 +2,21 @@
 
 import errno
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
 
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, succeeded, too_large
+from planrun._plan.secrets import REDACTED, Secrets
 from planrun._plan.wording import encodable, shorten
 from planrun._tools.builtins.workspace import OutsideWorkspace, Workspace
 
 WRITERS = ("write_file", "patch_file")
+_CHUNK_BYTES = 2**20
 _HINTS = {
     errno.ENOENT: "Check the path. A relative one starts at the workspace.",
     errno.EISDIR: "Give the path of a file.",
@@ -30,7 +32,8 @@ class _Refused(Exception):
 
 
 class Files:
-    def __init__(self, workspace: Workspace, most_bytes: int) -> None:
+    def __init__(self, workspace: Workspace, most_bytes: int, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._workspace = workspace
         self._most_bytes = most_bytes
 
@@ -66,6 +69,8 @@ class Files:
     def _write_file(self, target: Path, args: dict[str, Json]) -> str:
         content = args["content"].encode()
         with self._workspace.holding(target) as place:
+            if self._secrets.is_redacted(args["content"]):
+                self._keep_secrets(args["path"], self._secrets_in(*place), args["content"])
             _replace(*place, content)
         return encodable(f"wrote {len(content)} bytes to {target}")
 
@@ -78,11 +83,32 @@ class Files:
                 if crlf
                 else "Read the file, and copy old from it."
             )
+            if self._secrets.is_redacted(old) and self._secrets.count_in(text):
+                hint = f"The file has a secret where you read {REDACTED}. Leave that part out of old and new."
             message = f"{args['path']!r} does not contain {shorten(old)!r}."
             raise _Refused(failed("TOOL_ERROR", message, hint, "finished"))
+        patched = text.replace(old, args["new"], 1)
+        if self._secrets.is_redacted(args["new"]):
+            self._keep_secrets(args["path"], self._secrets.count_in(text), patched)
         with self._workspace.holding(target) as place:
-            _replace(*place, text.replace(old, args["new"], 1).encode())
+            _replace(*place, patched.encode())
         return encodable(f"patched {target}")
+
+    def _secrets_in(self, directory: int, name: str) -> int:
+        # A file that cannot be read is not where the redacted text came from.
+        with suppress(FileNotFoundError, PermissionError):
+            _require_regular(os.lstat(name, dir_fd=directory))
+            with open(name, "rb", opener=partial(_open, directory)) as file:
+                chunks = iter(lambda: file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES), b"")
+                return sum(self._secrets.count_in(chunk.decode(errors="surrogateescape")) for chunk in chunks)
+        return 0
+
+    def _keep_secrets(self, path: str, held: int, redacted: str) -> None:
+        """Refuse redacted text for a file that holds more secrets than the text does."""
+        if held > self._secrets.count_in(redacted):
+            message = f"{path!r} holds a secret, and this would replace it with {REDACTED}. The file is as it was."
+            hint = "Change only the other parts, with patch_file. Or write to another path."
+            raise _Refused(failed("BAD_ARGUMENTS", message, hint, "none"))
 
     def _list_dir(self, target: Path, args: dict[str, Json]) -> str:
         with self._workspace.holding(target) as place, _reading(*place) as opened, os.scandir(opened) as entries:
@@ -113,7 +139,7 @@ def _replace(directory: int, name: str, content: bytes) -> None:
         _require_regular(old)
         if not os.access(name, os.W_OK, dir_fd=directory):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    draft = f".planrun-{secrets.token_hex(6)}.tmp"
+    draft = f".planrun-{token_hex(6)}.tmp"
     try:
         with open(draft, "xb", opener=partial(_open, directory)) as file:
             if old:

@@ -8,6 +8,7 @@ from planrun._plan.errors import Fault
 from planrun._plan.expressions.templates import is_marker
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
+from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._process.runner import Processes
@@ -72,11 +73,11 @@ TOOLS = {
 
 
 class Builtins:
-    def __init__(self, workspace: Workspace, processes: Processes, limits: Limits) -> None:
+    def __init__(self, workspace: Workspace, processes: Processes, limits: Limits, secrets: Secrets) -> None:
         self._workspace = workspace
         self._processes = processes
         self._limits = limits
-        self._files = Files(workspace, limits.result_bytes)
+        self._files = Files(workspace, limits.result_bytes, secrets)
         self._threads = Threads()
         self._file_slots = asyncio.Semaphore(_FILES_AT_ONCE)
 
@@ -97,6 +98,11 @@ class Builtins:
 
     async def aclose(self, hurry: Stop) -> None:
         """Each command's processes ended with its step."""
+
+
+def keeps_secrets(tool: Tool) -> bool:
+    """Whether the tool itself refuses to replace a secret with its redaction."""
+    return tool.provider == BUILTINS and tool.name in WRITERS
 
 
 def builtin_faults(call: Call, workspace: Workspace) -> Iterator[Fault]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from planrun._plan.nodes import Json
-from planrun._plan.results import Failure, Result, failed, parse_container, with_output
+from planrun._plan.results import Effect, Failure, Result, failed, parse_container, with_output
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
@@ -43,10 +44,14 @@ class _Status(NamedTuple):
 
 
 class Job:
-    def __init__(self, provider: Provider, status: Tool, cancel: Tool, attempt: Attempt, timing: Timing) -> None:
+    def __init__(
+        self, provider: Provider, tool: Tool, tools: Mapping[str, Tool], attempt: Attempt, timing: Timing
+    ) -> None:
+        """`tool` starts the job, and `tools` are all of its provider's."""
+        assert tool.job is not None
         self._provider = provider
-        self._status_tool = status
-        self._cancel_tool = cancel
+        self._tool = tool
+        self._status_tool, self._cancel_tool = tool._controls or (tools[name] for name in tool.job)
         self._attempt = attempt
         self._timing = timing
         self._loop = asyncio.get_running_loop()
@@ -54,11 +59,20 @@ class Job:
         self._cancel_failed: str | None = None
         self._stopped_at: float | None = None
 
+    @property
+    def needs_run_id(self) -> bool:
+        return "run_id" in self._status_tool._signature.required
+
+    @property
+    def effect_if_cancelled(self) -> Effect:
+        return "stopped" if self._tool._confirms_stops or self._tool.read_only else "unknown"
+
     def note_stop(self, _: Result) -> None:
         self._stopped_at = self._loop.time()
 
-    async def start(self, tool: Tool, args: dict[str, Json]) -> Result | None:
+    async def start(self, args: dict[str, Json]) -> Result | None:
         """None if the job is under way."""
+        tool = self._tool
         # A stop waits for the answer, since only that has the run_id to cancel.
         reply = await self._provider.call(tool, args, self._attempt._replace(grace=self._timing.job_stop))
         if not reply.ok:
@@ -100,7 +114,7 @@ class Job:
         kind, said = (reply.failure.kind, reply.failure.message) if reply.failure else ("TOOL_ERROR", reply.text)
         message = f"{why}, so planrun tried to cancel the job: {shorten(said, 300)}"
         hint = f"{self._status_tool.cap} must answer with JSON that has a state, such as RUNNING or SUCCEEDED."
-        if self.run_id is None and "run_id" in self._status_tool._signature.required:
+        if self.run_id is None and self.needs_run_id:
             hint = f"{self._status_tool.cap} needs a run_id, so the job's start must answer with one, as a string."
         # Its status cannot be read; a short wait will show whether that has changed.
         cause = failed("UNKNOWN" if kind in ("TIMEOUT", "TOOL_ERROR") else kind, message, hint, "none")
@@ -178,9 +192,11 @@ class Job:
         elif status.state == "TIMEOUT":
             result = Result("timeout", "finished", Failure("TIMEOUT", message, hint))
         elif cause:
-            result = Result(cause.state, "stopped", cause.failure)
+            result = Result(cause.state, self.effect_if_cancelled, cause.failure)
         else:
             result = Result(
-                "canceled", "stopped", Failure("TOOL_ERROR", message, "Its provider cancelled it, not planrun.")
+                "canceled",
+                self.effect_if_cancelled,
+                Failure("TOOL_ERROR", message, "Its provider cancelled it, not planrun."),
             )
         return with_output(result, status.reply)

@@ -22,9 +22,7 @@ class Jobs:
         self._under_way: Counter[str] = Counter()
 
     async def _existing(self, provider: Provider, tool: Tool, attempt: Attempt) -> Job:
-        assert tool.job is not None
-        tools = await provider.tools()
-        job = Job(provider, *(tool._controls or (tools[tool.job[0]], tools[tool.job[1]])), attempt, self._timing)
+        job = Job(provider, tool, await provider.tools(), attempt, self._timing)
         job.run_id = attempt.job or None
         return job
 
@@ -35,7 +33,7 @@ class Jobs:
         status = await job.poll(stop)
         if status.state is None or status.is_disowned:
             return "unknown"
-        return "stopped" if status.state in ("CANCELED", "CANCELLED") else None
+        return job.effect_if_cancelled if status.state in ("CANCELED", "CANCELLED") else None
 
     async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
         job = await self._existing(provider, tool, attempt)
@@ -56,20 +54,18 @@ class Jobs:
             return attempt.stop.result("none")
         if failure := half_declared(tool, tools):
             return Result("failed", "none", failure)
-        assert tool.job is not None
-        status, cancel = tool._controls or (tools[name] for name in tool.job)
-        self._gives_ids.setdefault(tool.cap, "run_id" in status._signature.required)
+        job = Job(provider, tool, tools, attempt, self._timing)
+        self._gives_ids.setdefault(tool.cap, job.needs_run_id)
         turn = None if self._gives_ids[tool.cap] else self._turns[tool.cap]
         if turn and not await attempt.stop.acquire(turn):
             return attempt.stop.result("none")
         if turn and self._gives_ids[tool.cap]:
             turn.release()
             turn = None
-        job = Job(provider, status, cancel, attempt, self._timing)
         attempt.stop.listen(job.note_stop)
         self._under_way[tool.cap] += 1
         try:
-            if ended := await job.start(tool, args):
+            if ended := await job.start(args):
                 # With no run_id, a cancel means the latest job, and that could be another step's.
                 if ended.effect == "unknown" and self._under_way[tool.cap] == 1:
                     await job.last_cancel()

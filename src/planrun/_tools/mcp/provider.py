@@ -18,6 +18,7 @@ from planrun._tools.jobs.declared import JobTools, with_jobs
 from planrun._tools.mcp.delivery import Refused
 from planrun._tools.mcp.server_process import ServerProcess
 from planrun._tools.mcp.servers_file import Address
+from planrun._tools.nesting import nests_deeper
 from planrun._tools.provider import Attempt, Tool, Unavailable
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class McpServer:
 
     async def send_once(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> tuple[Result, bool]:
         """The result, and whether the call was turned away unread because the session is over."""
-        if _nests_too_deeply(args):
+        if nests_deeper(args, _DEEPEST_ARGUMENTS):
             message = f"The arguments nest more than {_DEEPEST_ARGUMENTS} levels deep, which is too deep to send."
             return failed("BAD_ARGUMENTS", message, "Flatten them, or pass them as text.", "none"), False
         session = self._session
@@ -163,15 +164,6 @@ class McpServer:
         hurry.listen(self._hurry.request)
         self._closed.request()
         await asyncio.gather(*self._keepers)
-
-
-def _nests_too_deeply(args: dict[str, Json]) -> bool:
-    level: list[Json] = [args]
-    for _ in range(_DEEPEST_ARGUMENTS):
-        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
-        if not (level := [value for value in values if isinstance(value, dict | list)]):
-            return False
-    return True
 
 
 def _ways_to_speak(target: Command | Address) -> Iterator[tuple[Command | Address, str]]:

@@ -8,9 +8,12 @@ from mcp.shared.exceptions import MCPError
 from planrun._plan.results import Effect, FailureKind, Result, failed, kind_of_status, succeeded, too_large, with_output
 from planrun._plan.wording import encodable, shorten
 from planrun._tools.mcp.delivery import Delivery
+from planrun._tools.mcp.gateways import lost_call, tells_of_loss
 
 # The reply was lost or mangled, here or at a gateway. The tool may have run.
 _IN_DOUBT = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST)
+# Some servers use HTTP's statuses as codes, as version 1 of the Python SDK does for a timeout.
+_LOST_AS_IN_HTTP = (408, 499, 502, 504)
 # A server may give these after it has begun on a call. With the rest of 4xx, it turns the request away.
 _READ_AND_REFUSED = (400, 409, 422, 424)
 _LONGEST_MESSAGE = 2000
@@ -33,6 +36,8 @@ def result_of(reply: mcp_types.CallToolResult, most_bytes: int) -> Result:
     if not reply.is_error:
         return output
     message = shorten(text.strip(), _LONGEST_MESSAGE) or "The tool reported an error, and gave no text."
+    if tells_of_loss(text) or tells_of_loss(str(reply.structured_content or "")):
+        return with_output(lost_call(message), output)
     return with_output(failed("TOOL_ERROR", message, "Correct what the tool complains of.", "finished"), output)
 
 
@@ -63,6 +68,10 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
             "BAD_ARGUMENTS", f"The server {server!r} refused the call: {said}", "Correct the call.", "finished"
         )
     if delivery.status:
+        # A POST that fails ends an SSE session, and "Connection closed" is then the SDK's own word for that.
+        is_relayed = code is not None and said != "Connection closed" and tells_of_loss(said)
+        if is_relayed and delivery.status < HTTPStatus.INTERNAL_SERVER_ERROR and not delivery.session_lost:
+            return lost_call(f"The server {server!r} answered HTTP {delivery.status}: {said}")
         return _http_failure(
             server, delivery.status, delivery.session_lost, said if code not in (None, mcp_types.INTERNAL_ERROR) else ""
         )
@@ -75,7 +84,13 @@ def failure_of(server: str, error: BaseException, delivery: Delivery, last_words
     if code in _IN_DOUBT:
         message = f"The server {server!r} gave no usable answer: {said.rstrip('.')}.{last_words}"
         return failed("CONNECTION_LOST", message, "See the server's log for what it did.", "unknown")
+    if isinstance(error, MCPError) and is_relayed_loss(error):
+        return lost_call(f"{said} (error {code})")
     return failed("TOOL_ERROR", f"{said} (error {code})", "Correct what the server complains of.", "finished")
+
+
+def is_relayed_loss(error: MCPError) -> bool:
+    return error.code in _LOST_AS_IN_HTTP or tells_of_loss(error.message) or tells_of_loss(str(error.data or ""))
 
 
 def _visits(data: object) -> str:
@@ -87,7 +102,7 @@ def _visits(data: object) -> str:
 
 
 def _http_failure(server: str, status: int, session_lost: bool, said: str) -> Result:
-    kind: FailureKind = "UPSTREAM_DOWN" if status == HTTPStatus.REQUEST_TIMEOUT else kind_of_status(status)
+    kind: FailureKind = "UPSTREAM_DOWN" if status in _LOST_AS_IN_HTTP else kind_of_status(status)
     was_read = status in _READ_AND_REFUSED and not session_lost
     effect: Effect = "unknown" if kind == "UPSTREAM_DOWN" else "finished" if was_read else "none"
     hint = _HTTP_HINTS[kind]

@@ -14,7 +14,8 @@ from planrun._plan.results import Result, failed, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
 from planrun._tools.mcp.elicitation import Caller, Elicitations
-from planrun._tools.mcp.replies import result_of
+from planrun._tools.mcp.gateways import lost_call, tells_of_loss
+from planrun._tools.mcp.replies import is_relayed_loss, result_of
 from planrun._tools.provider import Attempt, Tool, nobody
 
 Request: TypeAlias = Callable[[str, dict[str, Json]], Awaitable[dict[str, Any]]]
@@ -30,7 +31,8 @@ class Control(Tool):
 
 def as_job(tool: Tool) -> Tool:
     get, cancel = (Control(tool.provider, method, "", _BY_ID) for method in ("tasks/get", "tasks/cancel"))
-    return replace(tool, job=(get.name, cancel.name), _controls=(get, cancel))
+    # The protocol has a server mark a task as cancelled at once, whether or not its work goes on.
+    return replace(tool, job=(get.name, cancel.name), _controls=(get, cancel), _confirms_stops=False)
 
 
 def runs_as_task(tool: mcp_types.Tool, server: mcp_types.ServerCapabilities) -> bool:
@@ -137,7 +139,11 @@ class Tasks:
         except MCPError as error:
             if status == "completed" or error.code in _LOST_ON_THE_WAY:
                 raise
-            return failed("TOOL_ERROR", f"{said} {shorten(error.message, 2000)}".strip(), hint, "finished")
+            message = f"{said} {shorten(error.message, 2000)}".strip()
+            is_lost = is_relayed_loss(error) or tells_of_loss(said)
+            return lost_call(message) if is_lost else failed("TOOL_ERROR", message, hint, "finished")
+        if status == "failed" and tells_of_loss(said):
+            return with_output(lost_call(said), result)
         if status == "failed" and result.ok:
             return with_output(failed("TOOL_ERROR", said or "The task failed.", hint, "finished"), result)
         return result
