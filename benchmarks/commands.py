@@ -3,7 +3,6 @@
 import asyncio
 import compileall
 import os
-import sqlite3
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import planrun
 from benchmarks.measuring import Cost, spread, table
+from planrun._journal.connection import connect
 from planrun.executors import ExecResult
 
 _PAST_RUNS = 100_000
@@ -34,13 +34,13 @@ async def _fill(home: Path, workspace: Path) -> None:
     """One real run of a checked task, copied. Running them all would take a quarter of an hour."""
     async with planrun.Runtime(journal=home, workspace=workspace, executors=[_Worker()]) as runtime:
         await (await runtime.start({"op": "do", "task": "Do it.", "need": "python", "check": ["true"]})).wait()
-    with closing(sqlite3.connect(home / "journal.db")) as database:
-        database.executescript(f"""
+    with closing(connect(home / "journal.db")) as database:
+        database.execute(f"""
             BEGIN;
             CREATE TEMP TABLE copies AS
                 WITH RECURSIVE up(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM up WHERE n < {_PAST_RUNS})
                 SELECT n FROM up;
-            INSERT INTO runs SELECT n, run_id || n, label, description, state, started, ended
+            INSERT INTO runs SELECT n, run_id || n, label, title, state, started, ended
                 FROM copies, runs WHERE id = 1;
             INSERT INTO plans SELECT n, origin, inputs, nodes FROM copies, plans WHERE run = 1;
             INSERT INTO events SELECT n, seq, body FROM copies, events WHERE run = 1;

@@ -1,13 +1,13 @@
 """The same work for each contender: a number of coroutines that do nothing but count, in a row or side by side."""
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
+import apsw
 from dbos import DBOS
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
@@ -15,6 +15,10 @@ from langgraph.types import Send
 
 import planrun
 from benchmarks.measuring import Work
+
+_BARE_SETUP = (
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; CREATE TABLE steps (state TEXT)"
+)
 
 
 class Shape(NamedTuple):
@@ -94,14 +98,14 @@ async def on_langgraph(shape: Shape, steps: int, directory: Path) -> AsyncIterat
 @asynccontextmanager
 async def bare_commits(pragma: str, steps: int, directory: Path) -> AsyncIterator[Work]:
     """The floor for a durable sequence: one small row and one commit a step, as safe as the journal's."""
-    with closing(sqlite3.connect(directory / "bare.sqlite", isolation_level=None)) as database:
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (state TEXT)")
-        database.execute(pragma)
+    with closing(apsw.Connection(str(directory / "bare.sqlite"))) as database:
+        database.execute(_BARE_SETUP).fetchall()
+        database.execute(pragma).fetchall()
 
         async def work() -> int:
             for _ in range(steps):
                 database.execute("INSERT INTO steps VALUES ('succeeded')")
-            return database.total_changes
+            return database.total_changes()
 
         yield work
 
@@ -109,15 +113,15 @@ async def bare_commits(pragma: str, steps: int, directory: Path) -> AsyncIterato
 @asynccontextmanager
 async def commits_on_a_thread(pragma: str, steps: int, directory: Path) -> AsyncIterator[Work]:
     """The floor for a durable sequence whose event loop, and with it a cancel, never waits for the disk."""
-    database = sqlite3.connect(directory / "bare.sqlite", isolation_level=None, check_same_thread=False)
+    database = apsw.Connection(str(directory / "bare.sqlite"))
     with closing(database), ThreadPoolExecutor(1) as thread:
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (state TEXT)")
-        database.execute(pragma)
+        database.execute(_BARE_SETUP).fetchall()
+        database.execute(pragma).fetchall()
 
         async def work() -> int:
             for _ in range(steps):
                 await asyncio.wrap_future(thread.submit(database.execute, "INSERT INTO steps VALUES ('succeeded')"))
-            return database.total_changes
+            return database.total_changes()
 
         yield work
 

@@ -1,11 +1,10 @@
 import json
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from tests.grpc_face.face import act, broken, job
+from tests.journal.inside import opened
 from tests.support.programs import events_of
 from tests.support.waiting import wait_until
 from tests.support.wire import Outcome, do, parallel, plan, sequence
@@ -76,7 +75,7 @@ def test_plans_with_one_id_and_one_call_id_are_all_listed_and_all_cancelled(face
 
 def test_a_very_early_cancel_finds_the_plan_and_nothing_is_sent(face):
     (path,) = (path for path in face.home.iterdir() if path.with_name(f"{path.name}-wal").exists())
-    with closing(sqlite3.connect(path)) as journal:
+    with opened(path) as journal:
         # This holds the plan back before its first event.
         journal.execute("BEGIN IMMEDIATE")
         stream = face.start(sequence("S", act("a")))

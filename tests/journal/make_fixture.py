@@ -5,11 +5,11 @@ It holds the run `old`, which was killed in the third turn of its loop, after a 
 
 import os
 import shutil
-import sqlite3
 import tempfile
-from contextlib import chdir, closing
+from contextlib import chdir
 from pathlib import Path
 
+from tests.journal.inside import opened
 from tests.support.lifetimes import read_until, running
 from tests.support.plans import cel, do, for_each, sequence
 
@@ -32,7 +32,7 @@ def main():
         Path("planrun.toml").write_text(CONFIG)
         with running(PLAN, "--json", "--run-id", "old", "--input", 'letters:=["a", "b", "c", "d"]') as process:
             read_until(process, "note[2]", "running")
-        with closing(sqlite3.connect("home/journal.db", isolation_level=None)) as database:
+        with opened("home/journal.db") as database:
             for table, column in (("plans", "origin"), ("events", "body"), ("tasks", "body")):
                 database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", [str(Path.cwd()), WORKSPACE])
             database.execute("VACUUM")

@@ -1,23 +1,18 @@
-import sqlite3
 import stat
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
 from planrun import Journal, JournalError, Runtime
+from tests.journal.inside import execute
 from tests.support.lifetimes import running
 from tests.support.plans import do, run_plan, sequence, shell
 from tests.support.programs import planrun
 
 
-def execute(path, statement):
-    with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        return database.execute(statement).fetchall()
-
-
 def test_a_new_journal_has_a_version(home):
     Journal().close()
-    assert execute(home / "journal.db", "PRAGMA user_version") == [(1,)]
+    assert execute(home / "journal.db", "PRAGMA user_version") == [(2,)]
 
 
 def newer(path):

@@ -1,14 +1,12 @@
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from planrun import DecisionNeeded, Journal, JournalError, Runtime, TaskBoard
+from tests.journal.inside import execute, opened
 from tests.journal.make_fixture import CONFIG, WORKSPACE
-from tests.journal.test_database import execute
 from tests.support.plans import do, finish, run_plan, sequence, shell
 from tests.support.programs import planrun
 
@@ -88,7 +86,7 @@ def left_by_a_crash(statement):
     """The change is still in the write-ahead log."""
 
     def spoil(path):
-        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        with opened(path) as database:
             database.execute(statement)
             kept = {file: file.read_bytes() for file in (path, path.with_name("journal.db-wal"))}
         for file, content in kept.items():

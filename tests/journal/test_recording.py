@@ -1,13 +1,12 @@
 import asyncio
 import resource
-import sqlite3
-from contextlib import closing, contextmanager
 from functools import partial
 
 import msgspec
 import pytest
 
 from planrun import Journal, JournalError, Runtime
+from tests.journal.inside import opened
 from tests.support.lifetimes import is_alive, pid_in, read_until, running
 from tests.support.plans import cel, do, fallback, finish, for_each, parallel, run_plan, sequence, shell
 from tests.support.programs import planrun
@@ -19,10 +18,8 @@ def on_disk(run):
         return list(journal.events(run))
 
 
-@contextmanager
 def database_of(home):
-    with closing(sqlite3.connect(home / "journal.db", isolation_level=None)) as database:
-        yield database
+    return opened(home / "journal.db")
 
 
 async def test_a_start_and_all_earlier_ends_are_on_disk_before_the_send():

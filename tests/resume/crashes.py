@@ -13,13 +13,12 @@ import os
 import random
 import resource
 import signal
-import sqlite3
 import sys
 import tempfile
 import time
 import traceback
 from collections import Counter
-from contextlib import chdir, closing, suppress
+from contextlib import chdir, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from planrun import Journal
 from planrun._faces.cli.main import main as planrun
 from planrun._plan.nodes import Call, Fallback, Race
 from planrun._record import resume as survey
+from tests.journal.inside import opened
 from tests.resume.counting import Counting, counts
 from tests.resume.random_plans import RandomPlan, node_of
 from tests.support.waiting import wait_until
@@ -194,7 +194,7 @@ class Trial:
             for file in filter(Path.is_file, Path("home").glob("journal.db*")):
                 Path(directory, file.name).write_bytes(file.read_bytes())
             with Journal(directory) as journal:
-                with closing(sqlite3.connect(journal.path)) as database:
+                with opened(journal.path) as database:
                     assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
                 if not journal.runs():
                     return None, []

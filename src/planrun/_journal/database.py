@@ -1,71 +1,21 @@
-"""Opens the journal's database, and brings it to the current format."""
+"""Where the journal's files are, and how trouble with them is told."""
 
-import fcntl
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import apsw
 
 from planrun._plan.errors import JournalError
 
-_APPLICATION_ID = 0x706C6E72  # "plnr"
-_BUSY_SECONDS = 30
+NO_ROOM = (apsw.FullError, apsw.IOError)
+"""Which of them a full disk gives depends on the file that was to grow."""
+
 _FILE_NAME = "journal.db"
 _IF_DAMAGED = "Move it away, or set PLANRUN_HOME to another directory."
-
-# The format's version is the number of these that have been applied. Add to the end; never edit one that is released.
-_MIGRATIONS = (
-    """
-    CREATE TABLE runs (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        run_id TEXT NOT NULL UNIQUE,
-        label TEXT,
-        description TEXT NOT NULL,
-        state TEXT NOT NULL,
-        started REAL NOT NULL,
-        ended REAL
-    );
-    CREATE INDEX unended_runs ON runs (id) WHERE ended IS NULL;
-    CREATE TABLE plans (
-        run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
-        origin TEXT NOT NULL,
-        inputs TEXT NOT NULL,
-        nodes TEXT NOT NULL
-    );
-    CREATE TABLE events (
-        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-        seq INTEGER NOT NULL,
-        body TEXT NOT NULL,
-        PRIMARY KEY (run, seq)
-    );
-    CREATE TABLE tasks (
-        id TEXT PRIMARY KEY,
-        namespace TEXT NOT NULL,
-        status TEXT NOT NULL,
-        assignee TEXT NOT NULL,
-        is_load INTEGER NOT NULL,
-        owner TEXT,
-        run_id TEXT,
-        op_id TEXT,
-        body TEXT NOT NULL
-    );
-    CREATE INDEX loading_tasks ON tasks (assignee) WHERE is_load;
-    CREATE INDEX tasks_by_status ON tasks (status, namespace);
-    CREATE INDEX tasks_by_run ON tasks (run_id);
-    CREATE TABLE standings (
-        executor TEXT PRIMARY KEY,
-        passed INTEGER NOT NULL,
-        checked INTEGER NOT NULL,
-        executions INTEGER NOT NULL,
-        tokens_in INTEGER NOT NULL,
-        tokens_out INTEGER NOT NULL,
-        cost REAL NOT NULL
-    );
-    CREATE TABLE states (name TEXT PRIMARY KEY, body TEXT NOT NULL);
-    """,
-)
+_RESERVE_BYTES = 1024 * 1024
 
 
 def journal_path(given: str | os.PathLike[str] | None) -> Path:
@@ -89,103 +39,37 @@ def files_of(journal: Path) -> list[Path]:
     return [real, *(real.with_name(real.name + ending) for ending in ("-wal", "-shm", ".locks"))]
 
 
+def open_lock_file(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb")
+
+
+def fill_reserve(journal: Path) -> None:
+    """Deleting rows takes room, so some is set aside for the day that the disk is full."""
+    with suppress(OSError), open_lock_file(locks_directory(journal) / "reserve") as file:
+        if (missing := _RESERVE_BYTES - file.seek(0, os.SEEK_END)) > 0:
+            # Zeros would take no room on a file system that compresses.
+            file.write((os.urandom(65536) * (missing // 65536 + 1))[:missing])
+
+
+def draw_on_reserve(journal: Path, size: int = _RESERVE_BYTES) -> None:
+    reserve = locks_directory(journal) / "reserve"
+    with suppress(OSError):
+        os.truncate(reserve, max(0, reserve.stat().st_size - size))
+
+
+def rows_of(database: apsw.Connection, query: str, *values: Any) -> list[Any]:
+    return database.execute(query, values).fetchall()
+
+
 @contextmanager
 def explained(path: Path, doing: str) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, OSError) as error:
-        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        hint = f" {_IF_DAMAGED}" if is_damaged else ""
+    except (apsw.Error, OSError) as error:
+        hint = f" {_IF_DAMAGED}" if isinstance(error, apsw.CorruptError | apsw.NotADBError) else ""
         cause = getattr(error, "strerror", error)
         raise JournalError(f"The journal {path} cannot be {doing}: {cause}.{hint}") from None
 
 
 def damaged(path: Path, how: str) -> JournalError:
     return JournalError(f"The journal {path} is damaged: {how}. {_IF_DAMAGED}")
-
-
-def _reader(path: Path) -> "closing[sqlite3.Connection]":
-    """Unlike one that may write, it does not move the write-ahead log into the file as it closes."""
-    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=_BUSY_SECONDS))
-
-
-def require_sound(path: Path) -> None:
-    """It reads every page, so it is for those who are about to rely on the past, or to delete it."""
-    with explained(path, "opened"):
-        if path.is_file() and path.stat().st_size:
-            with _reader(path) as reader:
-                _format_of(reader, path)
-                (found,) = reader.execute("PRAGMA quick_check(1)").fetchone()
-            if found != "ok":
-                raise damaged(path, found.splitlines()[-1])
-
-
-def open_lock_file(path: Path) -> BinaryIO:
-    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb")
-
-
-def connect(path: Path) -> sqlite3.Connection:
-    """The connection commits only where it is told to, and may be handed from one thread to another."""
-    with explained(path, "opened"), _setting_up(path):
-        with suppress(FileExistsError):
-            # Only if it is new: closing a file drops the locks that this process's other connections hold on it.
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        _look_before_opening(path)
-        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        try:
-            _prepare(connection, path)
-        except BaseException:
-            connection.close()
-            raise
-    return connection
-
-
-def connect_in_memory() -> sqlite3.Connection:
-    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    connection.executescript(";".join(_MIGRATIONS))
-    return connection
-
-
-@contextmanager
-def _setting_up(path: Path) -> Iterator[None]:
-    """One process at a time. SQLite does not wait for its turn to switch a new database to WAL."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    locks = locks_directory(path)
-    locks.mkdir(mode=0o700, exist_ok=True)
-    with open_lock_file(locks / "setup") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def _look_before_opening(path: Path) -> None:
-    """If a crash has left a write-ahead log, a journal that is refused must keep it as it is."""
-    if files_of(path)[1].exists():
-        with _reader(path) as reader:
-            _format_of(reader, path)
-
-
-def _format_of(connection: sqlite3.Connection, path: Path) -> int:
-    version, application, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
-    ).fetchone()
-    if application != _APPLICATION_ID and (tables or version or application):
-        raise JournalError(f"{path} is not a planrun journal. Choose another path, or set PLANRUN_HOME.")
-    if version > len(_MIGRATIONS):
-        raise JournalError(
-            f"The journal {path} has format {version}, from a newer planrun; this one reads up to {len(_MIGRATIONS)}. "
-            "Upgrade planrun, or set PLANRUN_HOME to another directory."
-        )
-    return int(version)
-
-
-def _prepare(connection: sqlite3.Connection, path: Path) -> None:
-    version = _format_of(connection, path)
-    if version == 0:
-        path.chmod(0o600)  # It may be an empty file that was there already.
-        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # So that pruning gives space back.
-    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-    # A log that is short is soon written over again, and that syncs faster than a file that grows.
-    connection.execute("PRAGMA wal_autocheckpoint = 128")
-    for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
-        stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {_APPLICATION_ID}"
-        connection.executescript(f"BEGIN IMMEDIATE; {migration}; {stamp}; COMMIT")

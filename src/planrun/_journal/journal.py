@@ -9,10 +9,13 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec import Struct
 
-from planrun._journal.database import connect, damaged, explained, journal_path, require_sound
+from planrun._journal.connection import connect_to_read, require_sound
+from planrun._journal.database import damaged, explained, journal_path, rows_of
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import owner_of
 from planrun._journal.pruning import prune
+from planrun._journal.unpacking import SPOILT, Unpacker
+from planrun._journal.waiting import patiently
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Node
 from planrun._plan.results import ACTIVE
@@ -20,7 +23,7 @@ from planrun._plan.wording import encodable
 from planrun._record.flat import Event
 from planrun._record.view import RunView
 
-_RUNS = "SELECT id, run_id, description, state, started, ended, label FROM runs"
+_RUNS = "SELECT id, run_id, title, state, started, ended, label FROM runs"
 _PAGE = 256
 
 
@@ -41,7 +44,8 @@ class Journal:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         """The default is `journal.db` in `$PLANRUN_HOME`, or else in the user's state directory."""
         self.path: Path = journal_path(path)
-        self._connection = connect(self.path)
+        self._connection = connect_to_read(self.path)
+        self._unpacker: Unpacker | None = None
 
     @classmethod
     def _sound(cls, path: Path | None = None) -> Self:
@@ -57,6 +61,7 @@ class Journal:
 
     def close(self) -> None:
         self._connection.close()
+        self._unpacker = None
 
     def runs(self, *, active: bool = False, limit: int | None = None) -> list[RunRecord]:
         """The newest first. With `active`, only those that are running or paused now."""
@@ -71,11 +76,20 @@ class Journal:
     def events(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
         """The events that are on disk, from the one that follows `seq` number `after`."""
         run = self._row(run_id)[0]
+        # Whoever follows a run comes back for more, and those events share their values with the earlier ones.
+        unpacker = self._unpacker if after and self._unpacker and self._unpacker.run == run else None
+        unpacker = self._unpacker = unpacker or Unpacker(run, self._query)
         query = "SELECT seq, body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
         # In pages, since a cursor that is left open would keep the write-ahead log from being emptied.
         while page := self._query(query, run, after, _PAGE):
             after = page[-1][0]
-            yield from (self._decode(body, Event) for _, body in page)
+            for _, body in page:
+                try:
+                    event = unpacker.event(body)
+                except SPOILT as error:
+                    self._row(run_id)  # It may have just been pruned.
+                    raise damaged(self.path, str(error)) from None
+                yield event
 
     def prune(self, older_than: float, *, dry_run: bool = False) -> list[str]:
         """Delete the runs that have been idle for that many seconds, and give their ids. Live runs and trust stay."""
@@ -120,9 +134,9 @@ class Journal:
         except msgspec.DecodeError as error:
             raise damaged(self.path, str(error)) from None
 
-    def _query(self, query: str, *values: object) -> list[Any]:
+    def _query(self, query: str, *values: Any) -> list[Any]:
         with explained(self.path, "read"):
-            return self._connection.execute(query, values).fetchall()
+            return patiently(self.path, lambda: rows_of(self._connection, query, *values))
 
     def _row(self, run_id: str) -> Any:
         if rows := self._query(f"{_RUNS} WHERE run_id = ?", encodable(run_id)):

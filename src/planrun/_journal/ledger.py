@@ -1,13 +1,14 @@
 """What the journal keeps across runs: tasks, each executor's record, and the states of the routers."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import apsw
 import msgspec
 from msgspec import Struct
 
+from planrun._journal.database import rows_of
 from planrun._plan.errors import JournalError
 from planrun._plan.questions import Usage
 from planrun._record.tasks import Task, TaskStatus
@@ -47,13 +48,13 @@ class Holder(NamedTuple):
 class Ledger:
     """It lasts for one transaction."""
 
-    def __init__(self, database: sqlite3.Connection, is_alive: Callable[[str], bool]) -> None:
+    def __init__(self, database: apsw.Connection, is_alive: Callable[[str], bool]) -> None:
         self._database = database
         self._is_alive = is_alive
 
     def task(self, task_id: str) -> Task | None:
-        row = self._database.execute("SELECT body FROM tasks WHERE id = ?", [task_id]).fetchone()
-        return _decode(row[0], Task) if row else None
+        body = self._database.execute("SELECT body FROM tasks WHERE id = ?", [task_id]).get
+        return None if body is None else _decode(body, Task)
 
     def tasks(self, status: TaskStatus | None = None, namespace: str | None = None) -> list[Task]:
         """The oldest first."""
@@ -63,7 +64,7 @@ class Ledger:
         return [_decode(body, Task) for (body,) in rows]
 
     def live_holder(self, task_id: str) -> Holder | None:
-        row = self._database.execute("SELECT owner, run_id, op_id FROM tasks WHERE id = ?", [task_id]).fetchone()
+        row = self._database.execute("SELECT owner, run_id, op_id FROM tasks WHERE id = ?", [task_id]).get
         return Holder(*row) if row and row[0] is not None and self._is_alive(row[0]) else None
 
     def put(self, task: Task, holder: Holder | None = None) -> Task:
@@ -82,7 +83,7 @@ class Ledger:
     def load(self) -> Counter[str]:
         load: Counter[str] = Counter()
         query = "SELECT assignee, owner, count(*) FROM tasks WHERE is_load GROUP BY assignee, owner"
-        for assignee, owner, tasks in self._database.execute(query).fetchall():
+        for assignee, owner, tasks in rows_of(self._database, query):
             if owner is None or self._is_alive(owner):
                 load[assignee] += tasks
         return load
@@ -101,8 +102,8 @@ class Ledger:
 
     def state(self, name: str, kind: type[_T]) -> _T:
         """Each kind of state starts as an empty object."""
-        row = self._database.execute("SELECT body FROM states WHERE name = ?", [name]).fetchone()
-        return _decode(row[0] if row else "{}", kind)
+        body = self._database.execute("SELECT body FROM states WHERE name = ?", [name]).get
+        return _decode("{}" if body is None else body, kind)
 
     def save(self, name: str, state: object) -> None:
         self._database.execute("REPLACE INTO states VALUES (?, ?)", [name, msgspec.json.encode(state).decode()])

@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from planrun._journal.database import locks_directory, open_lock_file
+from planrun._journal.waiting import Wait
 
 
 def run_lock(journal: Path, run: int, started: float) -> Path:
@@ -29,6 +29,10 @@ class Ownership:
             self.release()
             raise
 
+    def is_in_place(self) -> bool:
+        """Once the file is deleted, others take its owner for dead."""
+        return os.fstat(self._file.fileno()).st_nlink > 0
+
     def release(self) -> None:
         with suppress(OSError):
             self._path.unlink()
@@ -36,6 +40,7 @@ class Ownership:
 
 
 def _lock(path: Path) -> BinaryIO:
+    wait = Wait(path.parent.with_suffix(""))
     while True:
         with ExitStack() as closing:
             file = closing.enter_context(open_lock_file(path))
@@ -47,7 +52,7 @@ def _lock(path: Path) -> BinaryIO:
                 if os.fstat(file.fileno()).st_nlink:  # Or its last owner has just removed it.
                     closing.pop_all()
                     return file
-        time.sleep(0.001)
+        wait.go_on_unless_cancelled()
 
 
 def _is_held(file: TextIO) -> bool:

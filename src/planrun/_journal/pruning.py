@@ -1,37 +1,114 @@
-"""Deletes old runs, with their tasks. Trust, quotas and what routing has learnt are kept apart from them, and stay."""
+"""Deletes old runs, with their tasks. Trust, quotas and what routing has learnt are kept apart from them, and stay.
 
-import sqlite3
+A transaction needs room for every page that it changes, and the disk may be full. So a run goes in steps: first its row
+in `runs`, after which nobody can find it, then its events and values, and last its plan. A plan without a run is thus
+what a prune that was cut short leaves for the next.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import apsw
+
+from planrun._journal.connection import begin, committing
+from planrun._journal.database import NO_ROOM, draw_on_reserve, fill_reserve, rows_of
 from planrun._journal.ownership import owner_of, sweep
+from planrun._journal.waiting import LOCKED, patiently
 
+# An event with holes is the first item of a list.
 _OLD = """
     SELECT id, run_id, started FROM runs WHERE started < ?1 AND ?1 > coalesce(
-        ended, (SELECT json_extract(body, '$.time') FROM events WHERE run = runs.id ORDER BY seq DESC LIMIT 1), started
+        ended,
+        (SELECT coalesce(body ->> '$.time', body ->> '$[0].time') FROM events WHERE run = runs.id ORDER BY seq DESC),
+        started
     )
 """
+_LEFT_OVER = "SELECT run FROM plans WHERE run NOT IN (SELECT id FROM runs)"
 # Live runs share the journal, and have to get their turn to write.
-_RUNS_A_TRANSACTION = 200
+_MOST_ROWS_A_STEP = 2048
+_ROWS_FOR_A_RUN = 8
 
 
-def prune(database: sqlite3.Connection, journal: Path, before: float, dry_run: bool) -> list[str]:
-    old = database.execute(_OLD, [before]).fetchall()
-    pruned = []
-    for start in range(0, len(old), _RUNS_A_TRANSACTION):
-        with database:
-            database.execute("BEGIN" if dry_run else "BEGIN IMMEDIATE")
-            for number, run_id, started in old[start : start + _RUNS_A_TRANSACTION]:
-                # It may have been resumed since it was listed.
-                if (
-                    owner_of(journal, number, started)
-                    or not database.execute(f"{_OLD} AND id = ?2", [before, number]).fetchall()
-                ):
-                    continue
-                pruned.append(run_id)
-                if not dry_run:
-                    database.execute("DELETE FROM runs WHERE id = ?", [number])
-                    database.execute("DELETE FROM tasks WHERE run_id = ? AND NOT (is_load AND owner IS NULL)", [run_id])
-    if pruned and not dry_run:
-        sweep(journal)
-        database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
-    return pruned
+def prune(database: apsw.Connection, journal: Path, before: float, dry_run: bool) -> list[str]:
+    old = patiently(journal, partial(rows_of, database, _OLD, before))
+    if dry_run:
+        return [run_id for number, run_id, started in old if not owner_of(journal, number, started)]
+    draw_on_reserve(journal)
+    database.execute("PRAGMA foreign_keys = OFF")
+    try:
+        return _Pruning(database, journal).delete(old, before)
+    finally:
+        database.execute("PRAGMA foreign_keys = ON")
+        fill_reserve(journal)
+
+
+class _Pruning:
+    def __init__(self, database: apsw.Connection, journal: Path) -> None:
+        self._database = database
+        self._journal = journal
+        self._rows = _MOST_ROWS_A_STEP
+
+    def delete(self, old: list[Any], before: float) -> list[str]:
+        self._empty_the_log()
+        pruned: list[str] = []
+        while old:
+            gone, old = self._step(partial(self._delete_runs, old, before))
+            pruned += gone
+        left = [run for (run,) in patiently(self._journal, partial(rows_of, self._database, _LEFT_OVER))]
+        while left:
+            del left[len(left) - self._step(partial(self._delete_rows, left)) :]
+        while self._step(self._give_back):
+            pass
+        self._empty_the_log()
+        sweep(self._journal)
+        return pruned
+
+    def _step(self, work: Callable[[], Any]) -> Any:
+        """One transaction. Where there is no room for it, a smaller one is tried."""
+        while True:
+            try:
+                patiently(self._journal, partial(begin, self._database))
+                with committing(self._database):
+                    return work()
+            except NO_ROOM:
+                if self._rows == 1:
+                    raise
+                self._rows = max(1, self._rows // 2)
+                self._empty_the_log()
+
+    def _empty_the_log(self) -> None:
+        with suppress(*NO_ROOM, *LOCKED):
+            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def _delete_runs(self, old: list[Any], before: float) -> tuple[list[str], list[Any]]:
+        """Those that it deleted, and those that it has not come to."""
+        execute, size = self._database.execute, max(1, self._rows // _ROWS_FOR_A_RUN)
+        gone = []
+        for number, run_id, started in old[:size]:
+            # It may have been resumed since it was listed.
+            if not owner_of(self._journal, number, started) and execute(f"{_OLD} AND id = ?2", [before, number]).get:
+                execute("DELETE FROM runs WHERE id = ?", [number])
+                execute("DELETE FROM tasks WHERE run_id = ? AND NOT (is_load AND owner IS NULL)", [run_id])
+                gone.append(run_id)
+        return gone, old[size:]
+
+    def _delete_rows(self, runs: list[int]) -> int:
+        """From the end of the list. Gives the number of runs of which nothing is left."""
+        allowed = self._rows
+        for done, run in enumerate(reversed(runs)):
+            for table in ("parts", "events", "plans"):
+                if not allowed:
+                    return done
+                some = f"SELECT rowid FROM {table} WHERE run = ? LIMIT ?"
+                self._database.execute(f"DELETE FROM {table} WHERE rowid IN ({some})", [run, allowed])
+                allowed -= self._database.changes()
+        return len(runs)
+
+    def _give_back(self) -> bool:
+        """Whether there may be more to give."""
+        free = self._database.execute("PRAGMA freelist_count").get
+        self._database.execute(f"PRAGMA incremental_vacuum({self._rows})").fetchall()
+        return bool(0 < self._database.execute("PRAGMA freelist_count").get < free)

@@ -7,6 +7,7 @@ from planrun._journal.database import damaged, explained
 from planrun._journal.journal import Journal
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
+from planrun._journal.packing import Packer
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, Node, walk
 from planrun._record.flat import Event
@@ -22,6 +23,8 @@ class Reopened(NamedTuple):
     root: Node
     inputs: dict[str, Json]
     events: list[Event]
+    packer: Packer
+    """It knows the values that the run has stored."""
 
 
 def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
@@ -37,7 +40,10 @@ def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
             root, inputs = journal._part(run_id, "nodes", Node), journal._part(run_id, "inputs", dict[str, Any])
             if not _is_whole(events, root, journal.run(run_id).ended is not None):
                 raise damaged(path, f"some events of the run {run_id} are missing or spoilt")
-            return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, events)
+            # A crash may have left parts that no event refers to.
+            ((last,),) = journal._query("SELECT coalesce(max(value), 0) FROM parts WHERE run = ?", number)
+            packer = Packer(last, journal._unpacker.values if journal._unpacker else None)
+            return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, events, packer)
         except BaseException:
             ownership.release()
             raise

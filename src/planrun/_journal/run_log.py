@@ -1,30 +1,40 @@
 """One run's rows in the journal."""
 
 import asyncio
-import sqlite3
 import time
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
+import apsw
 import msgspec
 
 from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
+from planrun._journal.packing import PART_SIZE, Packer, Part
 from planrun._journal.reopening import Reopened
-from planrun._journal.writer import Writer
+from planrun._journal.waiting import PATIENCE, Patience
+from planrun._journal.writer import Then, Work, Writer
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, Node
 from planrun._record.flat import Event
 
 # Each statement lets go of the interpreter's lock, and a busy event loop is slow to hand it back. So few, and wide.
 _ROWS_A_STATEMENT = 250
+_ROW = {"events": "(?, ?, CAST(? AS TEXT))", "parts": "(?, ?, ?, ?, ?, ?)"}
 _STATE_AFTER: dict[str | None, str] = {"pause": "paused", "continue": "running", "cancel": "running"}
 
 
 @cache
-def _insert(rows: int) -> str:
-    return "INSERT INTO events VALUES " + ",".join(["(?, ?, CAST(? AS TEXT))"] * rows)
+def _statement(table: str, rows: int) -> str:
+    return f"INSERT INTO {table} VALUES " + ",".join([_ROW[table]] * rows)
+
+
+def _insert(database: apsw.Connection, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        database.execute(_statement(table, len(some)), [value for row in some for value in row])
 
 
 class RunLog:
@@ -35,27 +45,29 @@ class RunLog:
         self._is_new = reopened is None
         self._run = reopened.number if reopened else 0
         self._ownership = reopened and reopened.ownership
+        self._packer = reopened.packer if reopened else Packer()
+        self.patience = Patience()
+        """Whoever can tell that the run is cancelled sets its `is_cancelled`."""
 
     async def begin(self, run_id: str, label: str | None, plan: Node, inputs: Mapping[str, Json]) -> None:
         """Claim the id, and store what the run is to do. Raises JournalError."""
         started = time.time()
+        PATIENCE.set((self.patience,))  # This is the run's own task, so its steps' writes to the ledger see it too.
 
-        def take_up(database: sqlite3.Connection) -> None:
-            if not database.execute(
-                "UPDATE runs SET state = 'running', ended = NULL WHERE id = ?", [self._run]
-            ).rowcount:
+        def take_up(database: apsw.Connection) -> None:
+            database.execute("UPDATE runs SET state = 'running', ended = NULL WHERE id = ?", [self._run])
+            if not database.changes():
                 raise JournalError(f"The run {run_id} has just been pruned.")
             origin = msgspec.json.encode(self._origin).decode()
             database.execute("UPDATE plans SET origin = ? WHERE run = ?", [origin, self._run])
 
-        def write(database: sqlite3.Connection) -> None:
+        def write(database: apsw.Connection) -> None:
             self.release()
-            if database.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).fetchone():
+            if database.execute("SELECT 1 FROM runs WHERE run_id = ?", [run_id]).get:
                 raise JournalError(f"The journal has a run {run_id!r} already. Choose another id.")
             row = (run_id, label, plan.description, started)
-            self._run = (
-                database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, NULL)", row).lastrowid or 0
-            )
+            database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, NULL)", row)
+            self._run = database.last_insert_rowid()
             parts = [msgspec.json.encode(part).decode() for part in (self._origin, inputs, plan)]
             database.execute("INSERT INTO plans VALUES (?, ?, ?, ?)", [self._run, *parts])
             # Before the commit, so that no one sees the run without an owner.
@@ -69,32 +81,50 @@ class RunLog:
             if not done.cancelled():
                 done.set_result(error)
 
-        self._writer.submit(write if self._is_new else take_up, then)
+        self._writer.submit(lambda: [write if self._is_new else take_up], then, self.patience)
         try:
             if error := await done:
                 raise error
         except asyncio.CancelledError:
             # Nothing ran, so the id is free again, and no run is left to look interrupted.
-            def erase(database: sqlite3.Connection) -> None:
+            def erase(database: apsw.Connection) -> None:
                 database.execute("DELETE FROM runs WHERE run_id = ? AND started = ?", [run_id, started])
 
-            self._writer.submit(erase, lambda _: self.release())
+            if not self._ownership:
+                self.patience.end()
+            self._writer.submit(lambda: [erase], lambda _: self.release(), self.patience)
             raise
 
-    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
-        def write(database: sqlite3.Connection) -> None:
-            for start in range(0, len(events), _ROWS_A_STATEMENT):
-                some = events[start : start + _ROWS_A_STATEMENT]
-                values = [value for event in some for value in (self._run, event.seq, msgspec.json.encode(event))]
-                database.execute(_insert(len(some)), values)
-            if states := [_STATE_AFTER[event.action] for event in events if event.action in _STATE_AFTER]:
-                database.execute("UPDATE runs SET state = ? WHERE id = ?", [states[-1], self._run])
-            if (last := events[-1]).event == "plan_complete":
-                database.execute(
-                    "UPDATE runs SET state = ?, ended = ? WHERE id = ?", [last.state, last.time, self._run]
-                )
+    def append(self, events: list[Event], then: Then) -> None:
+        self._writer.submit(partial(self._prepare, events), then, self.patience)
 
-        self._writer.submit(write, then)
+    def _prepare(self, events: list[Event]) -> Iterator[Work]:
+        """Large values go ahead, a little in each transaction, so that the write-ahead log never holds a whole one."""
+        bodies, parts = self._packer.pack(events)
+        some: list[Part] = []
+        size = 0
+        for part in parts:
+            some.append(part)
+            size += part.size
+            if size >= PART_SIZE:
+                yield partial(self._write_parts, some)
+                some, size = [], 0
+        yield partial(self._write_events, events, bodies, some)
+
+    def _write_parts(self, parts: list[Part], database: apsw.Connection) -> None:
+        _insert(database, "parts", [(self._run, *part.row()) for part in parts])
+
+    def _write_events(
+        self, events: list[Event], bodies: list[bytes], parts: list[Part], database: apsw.Connection
+    ) -> None:
+        if (ownership := self._ownership) and not ownership.is_in_place():
+            raise JournalError(f"The journal {self._writer.path} cannot be written: this run's lock was deleted.")
+        self._write_parts(parts, database)
+        _insert(database, "events", [(self._run, event.seq, body) for event, body in zip(events, bodies, strict=True)])
+        if states := [_STATE_AFTER[event.action] for event in events if event.action in _STATE_AFTER]:
+            database.execute("UPDATE runs SET state = ? WHERE id = ?", [states[-1], self._run])
+        if (last := events[-1]).event == "plan_complete":
+            database.execute("UPDATE runs SET state = ?, ended = ? WHERE id = ?", [last.state, last.time, self._run])
 
     def release(self) -> None:
         if self._ownership:

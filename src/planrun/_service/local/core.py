@@ -7,15 +7,17 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from msgspec.structs import replace
 
 from planrun._check.check import CheckedPlan, check_plan
-from planrun._journal import database
+from planrun._journal.connection import require_sound
 from planrun._journal.reopening import Reopened, left_by, reopen
 from planrun._journal.run_log import RunLog
+from planrun._journal.waiting import off_loop
 from planrun._journal.writer import Writer
 from planrun._plan.errors import ConfigError, JournalError, Mistake, refusal
 from planrun._plan.expressions.evaluator import Evaluator
@@ -50,6 +52,7 @@ class Core:
         self._recording: tuple[Writer, Listener] | None = None
         self._closers = AsyncExitStack()
         self._hurry = Stop()
+        self._is_stopping = False
         self._open: bool | None = None
 
     async def __aenter__(self) -> Self:
@@ -62,7 +65,9 @@ class Core:
                 await closers.enter_async_context(self._around(self._hurry))
             closers.callback(self.shared.dispatcher.ledger_store.close)
             if self.journal:
-                writer = await asyncio.to_thread(Writer, self.journal, asyncio.get_running_loop())
+                writer = await off_loop(
+                    partial(Writer, self.journal, asyncio.get_running_loop()), lambda: self._is_stopping
+                )
                 closers.push_async_callback(writer.aclose)
                 listener = Listener(self.journal, self.runs.apply)
                 await listener.start()
@@ -88,6 +93,7 @@ class Core:
             raise
 
     def stop_all(self, reason: str, *, hurry: bool = False) -> None:
+        self._is_stopping = True
         for run in self.runs.active():
             run.controls.cancel(reason, hurry=hurry)
         if hurry:
@@ -130,7 +136,7 @@ class Core:
         """Raises DecisionNeeded, PlanError, JournalError or ConfigError; then nothing has run."""
         require_usable(None, budget)
         if self.journal:
-            await asyncio.to_thread(database.require_sound, self.journal)
+            await off_loop(partial(require_sound, self.journal))
         async with self._reopening(run_id) as reopened:
             self.parts.origin.require_fit_for(run_id, reopened.origin)
             plan, resumption = await plan_resumption(run_id, reopened, rerun, skip, self.catalog, self.shared)
@@ -157,10 +163,14 @@ class Core:
         if not self._recording:
             raise JournalError("A runtime with no journal cannot resume a run.")
         writer, listener = self._recording
-        opening = asyncio.create_task(asyncio.to_thread(reopen, writer.path, run_id, listener.path))
+        given_up = Stop()
+        opening = asyncio.create_task(
+            off_loop(partial(reopen, writer.path, run_id, listener.path), lambda: bool(given_up.cause))
+        )
         try:
             yield await asyncio.shield(opening)
         except BaseException:
+            given_up.request()
             await asyncio.wait([opening])
             if not opening.exception():
                 opening.result().ownership.release()
@@ -177,7 +187,11 @@ class Core:
         if self._recording:
             origin = replace(self.parts.origin, budget=launch.budget, server=launch.server)
             log = RunLog(self._recording[0], self._recording[1].path, origin, reopened)
-        return self.runs.add(Execution(run_id, plan, launch, log))
+        run = Execution(run_id, plan, launch, log)
+        if log:
+            stop = run.controls.stop
+            log.patience.is_cancelled = lambda: stop.cause is not None
+        return self.runs.add(run)
 
     async def list_tools(self, providers: list[str]) -> tuple[list[Tool], list[str]]:
         """The tools of these providers, or of all, and why any could not be listed."""
