@@ -1,6 +1,8 @@
 """The names of FIST-Mbt's executor package. Implement `Executor` to plug in an executor of your own."""
 
-from planrun._agents.argv import (
+from planrun._agents.formulas import ability_coverage, split_need_tags
+from planrun._agents.protocol import ExecContext, ExecResult, Executor
+from planrun._compat.argv import (
     aider_argv,
     atomcode_argv,
     build_command,
@@ -8,22 +10,15 @@ from planrun._agents.argv import (
     external_executors,
     is_external_executor,
 )
-from planrun._agents.attribution import (
+from planrun._compat.delegate import McpDelegateExecutor, delegate_execute, is_valid_executor
+from planrun._compat.failures import (
     CliFailure,
     classify_cli_failure,
     cli_failure_hint,
     cli_retry_policy,
     executor_missing_hint,
 )
-from planrun._agents.protocol import (
-    ExecContext,
-    ExecResult,
-    Executor,
-    McpDelegateExecutor,
-    delegate_execute,
-    is_valid_executor,
-)
-from planrun._agents.registry import ExecutorRegistry, ability_coverage, split_need_tags
+from planrun._compat.registry import ExecutorRegistry
 from planrun._record.tasks import Task, TaskStatus
 
 __all__ = [

@@ -10,7 +10,7 @@ import pytest
 
 from planrun._agents.agent import Assignment, ExecutorSettings
 from planrun._agents.programs.make import make_agent
-from planrun._agents.tasks.roster import KNOWN_PROGRAMS
+from planrun._agents.tasks.executors import KNOWN_PROGRAMS
 from planrun._plan.errors import Mistake
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop

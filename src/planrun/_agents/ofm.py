@@ -135,13 +135,13 @@ class Ofm:
             kind = _kind(response.status_code, reply.error_type)
             cause = f"answered HTTP {response.status_code} ({reply.error_type or 'error'}): {reply.error}"
             error_type = request.hide_key(reply.error_type)[:_MESSAGE_CHARACTERS]
-            worked = _failure(request, kind, cause, "finished")._replace(error_type=error_type)
+            outcome = _failure(request, kind, cause, "finished")._replace(error_type=error_type)
         elif len(reply.content.encode()) > self._limits.result_bytes:
-            worked = AgentResult(too_large(self._limits.result_bytes, "finished"))
+            outcome = AgentResult(too_large(self._limits.result_bytes, "finished"))
         else:
             is_real = len(request.key) >= _REAL_KEY_CHARACTERS
-            worked = AgentResult(succeeded(request.hide_key(reply.content) if is_real else reply.content))
-        return worked._replace(
+            outcome = AgentResult(succeeded(request.hide_key(reply.content) if is_real else reply.content))
+        return outcome._replace(
             tokens_in=int(_amount(reply.usage, "prompt_tokens")),
             tokens_out=int(_amount(reply.usage, "completion_tokens")),
             cost=_amount(reply.usage, "cost"),

@@ -1,6 +1,5 @@
-"""The interface for an executor written in Python, and the one that hands a task over to a client."""
+"""The interface for an executor written in Python."""
 
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self, overload, runtime_checkable
@@ -9,9 +8,10 @@ from planrun._record.tasks import Task
 
 DELEGATE = "McpDelegateExecutor"
 MANUAL = "manual"
-
-_NOTICE = "The task's context is prepared. Waiting for the client to do the work."
-_INSTRUCTION = "Do the task, then report the deliverable through the `execute` tool."
+MISSING_PROGRAM_HINT = (
+    "The program of the executor {name} is unavailable. Install it and put it on the server's PATH, or give its "
+    "absolute path. Nothing is installed automatically, and nothing is reported as a success."
+)
 
 
 @dataclass(frozen=True)
@@ -81,46 +81,3 @@ class Executor(Protocol):
 
     def run(self, task: Task, ctx: ExecContext) -> ExecResult | Awaitable[ExecResult]:
         """Do the task. It may be a plain method or an async one."""
-
-
-class _Name(str):
-    """The delegate's name is both a field and the interface's method."""
-
-    def __call__(self) -> str:
-        return str(self)
-
-
-class McpDelegateExecutor:
-    """Starts nothing. Its success means that the task was handed over, not that it is done."""
-
-    def __init__(self, name: str = DELEGATE) -> None:
-        self.name = _Name(name)
-
-    @classmethod
-    def new(cls) -> Self:
-        return cls()
-
-    @classmethod
-    def with_name(cls, name: str) -> Self:
-        return cls(name)
-
-    def run(self, task: Task, ctx: ExecContext) -> ExecResult:
-        context = {
-            "executor": self.name(),
-            "task_id": ctx.task_id,
-            "project_dir": ctx.project_dir,
-            "description": ctx.description,
-            "assignee": ctx.assignee,
-            "instruction": _INSTRUCTION,
-        }
-        compact = json.dumps(context, ensure_ascii=False, separators=(",", ":"))
-        return ExecResult.ok(f"{_NOTICE}\ntask_context: {compact}", self.name())
-
-
-def delegate_execute(task: Task, ctx: ExecContext) -> ExecResult:
-    return McpDelegateExecutor().run(task, ctx)
-
-
-def is_valid_executor(name: str) -> bool:
-    """Whether it is one of the two names that every registry starts with."""
-    return name in (DELEGATE, MANUAL)

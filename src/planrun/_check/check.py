@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from planrun._agents.tasks.order import order_faults
+from planrun._agents.tasks.arguments import task_faults
 from planrun._check.build import build_plan
 from planrun._check.expressions import check_expressions, names_in
 from planrun._journal.ledger import Ledger
@@ -117,7 +117,7 @@ class _Rules:
             self.visit(child, locked_by, race, wins=race is None)
 
     def _check_task(self, task: Call, race: Race | None, wins: bool) -> None:
-        for fault in order_faults(task.args, self._shared.workspace):
+        for fault in task_faults(task.args, self._shared.workspace):
             self._problems.add(task.index, str(fault.path[0]), fault.message, fault.hint)
         if race and not (task.idempotent or task.args.get("isolate")):
             message = f"It is in the race {race.op_id}, where a loser's edits would stay."

@@ -8,8 +8,7 @@ from contextlib import nullcontext, suppress
 from typing import TypeAlias, cast
 
 from planrun._plan.stop import Stop
-from planrun._process.census import Census, has_members
-from planrun._process.own_end import Response, held_still
+from planrun._process.process_table import ProcessTable, Response, has_members, suspended
 
 Sink: TypeAlias = Callable[[bytes], None]
 
@@ -20,12 +19,12 @@ _DRAIN_SECONDS = 0.2
 
 class Child(asyncio.SubprocessProtocol):
     def __init__(
-        self, stdout: Sink, stderr: Sink, grace: float, census: Census, on_gone: Callable[[int], None]
+        self, stdout: Sink, stderr: Sink, grace: float, process_table: ProcessTable, on_gone: Callable[[int], None]
     ) -> None:
         loop = asyncio.get_running_loop()
         self._sinks = {1: stdout, 2: stderr}
         self._grace = grace
-        self._census = census
+        self._process_table = process_table
         self._on_gone = on_gone
         self._response: Response = "exited"
         self.exited: asyncio.Future[int] = loop.create_future()
@@ -76,7 +75,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             gone = self.exited.done() and not has_members(group)
             if not gone:
-                with nullcontext(self._response) if self.exited.done() else held_still(group) as self._response:
+                with nullcontext(self._response) if self.exited.done() else suspended(group) as self._response:
                     _signal(group, signal.SIGTERM)
                 gone = await self._see_out(group, signal.SIGTERM, self._grace, hurry)
             if not gone:
@@ -97,7 +96,7 @@ class Child(asyncio.SubprocessProtocol):
         deadline = loop.time() + seconds
         signalled = {session}
         while True:
-            groups = await self._census.groups_of(session)
+            groups = await self._process_table.groups_of(session)
             if not groups and self.exited.done():
                 return True
             if hurry.cause or loop.time() >= deadline:

@@ -16,8 +16,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from planrun._plan.results import Effect, Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
-from planrun._process.census import Census
 from planrun._process.child import Child, Sink
+from planrun._process.process_table import ProcessTable
 from planrun._process.sandbox import Sandbox, as_unconfined
 from planrun._process.watchdog import Watchdog
 
@@ -96,10 +96,10 @@ class Processes:
         self.sandbox = sandbox
         self._grace = grace
         self._secrets = secrets
-        self._census = Census()
+        self._process_table = ProcessTable()
         self._starting = asyncio.Lock()
         self._watchdog: Watchdog | None = None
-        # A wide fan-out waits its turn, and does not fail for want of file descriptors.
+        # A wide fan-out waits, and does not fail for want of file descriptors.
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         at_once = _MOST_AT_ONCE if open_files < 0 else open_files // _FILES_FOR_EACH
         self._slots = asyncio.Semaphore(max(1, min(at_once, _MOST_AT_ONCE)))
@@ -124,7 +124,7 @@ class Processes:
             watchdog = self._watchdog = self._watchdog or Watchdog()
             with self._confined(command) as (argv, env, inherited):
                 transport, child = await asyncio.get_running_loop().subprocess_exec(
-                    lambda: Child(stdout, stderr, self._grace, self._census, watchdog.forget),
+                    lambda: Child(stdout, stderr, self._grace, self._process_table, watchdog.forget),
                     *argv,
                     stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                     cwd=command.cwd,

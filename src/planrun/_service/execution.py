@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.costs import Budget
 from planrun._check.check import CheckedPlan
 from planrun._check.preflight import preflight
 from planrun._engine.controls import Controls

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.costs import Budget
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._engine.controls import Controls
 from planrun._plan.expressions.evaluator import Evaluator

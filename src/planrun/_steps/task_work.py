@@ -1,7 +1,7 @@
 """A task: find its executor, and hand it the work."""
 
-from planrun._agents.tasks.account import Account
-from planrun._agents.tasks.order import directory_of, read_order
+from planrun._agents.tasks.arguments import directory_of, read_arguments
+from planrun._agents.tasks.costs import TaskSummary
 from planrun._agents.tasks.task_run import TaskRun
 from planrun._plan.errors import JournalError, Mistake
 from planrun._plan.nodes import TASK, Call, Json
@@ -19,7 +19,7 @@ class TaskWork:
         self._context = context
         self._call = call
         self._op_id = op_id
-        self._account = Account()
+        self._summary = TaskSummary()
         self._task_run: TaskRun | None = None
 
     async def prepare(self, args: Json, stop: Stop) -> Ready | Result:
@@ -30,14 +30,14 @@ class TaskWork:
         if isinstance(task_run, Result):
             return task_run
         self._task_run = task_run
-        return Ready(TASK, args, False, self._call.idempotent, task_run.member.name)
+        return Ready(TASK, args, False, self._call.idempotent, task_run.executor.name)
 
     async def _commit(self, args: Json) -> TaskRun | Result:
         context, dispatcher = self._context, self._context.shared.dispatcher
-        order = read_order(args)
-        if isinstance(directory := directory_of(order, dispatcher.workspace), Result):
+        arguments = read_arguments(args)
+        if isinstance(directory := directory_of(arguments, dispatcher.workspace), Result):
             return directory
-        task_run = TaskRun(dispatcher, order, directory, self._account, context.budget)
+        task_run = TaskRun(dispatcher, arguments, directory, self._summary, context.budget)
         try:
             await task_run.claim(args, context.run_id, self._op_id)
         except Mistake as mistake:
@@ -51,9 +51,9 @@ class TaskWork:
         return self._context.budget.refusal() or await self._task_run.attempt(attempt, self._stop, self._call.timeout)
 
     def account_for(self, result: Result) -> Result:
-        return self._account.report(result, self._task_run.site if self._task_run else None)
+        return self._summary.report(result, self._task_run.work_directory if self._task_run else None)
 
     async def aclose(self) -> None:
         if self._task_run:
-            await self._task_run.site.leave()
+            await self._task_run.work_directory.leave()
             await self._task_run.leave()

@@ -21,7 +21,7 @@ from planrun._plan.results import Effect, Result, bad_arguments, parse_container
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._process.child import Child
-from planrun._process.lagging import Lagging
+from planrun._process.deferred_stop import DeferredStop
 from planrun._process.runner import Ended, NotStarted, Output, Processes
 
 _AUTHENTICATION_REQUIRED = -32000
@@ -90,18 +90,18 @@ class _Session:
     async def converse(self, pipes: _Pipes, assignment: Assignment) -> None:
         report = self._report
         connection = acp.connect_to_agent(cast(acp.Client, self), pipes)
-        turn = asyncio.create_task(self._prompt(connection, assignment))
+        prompting = asyncio.create_task(self._prompt(connection, assignment))
         try:
-            with Lagging(self._stop) as lagging, Interrupt(lagging):
-                await asyncio.wait([turn])
-            self.is_called_off = not turn.done()
-            if turn.done():
-                turn.result()
+            with DeferredStop(self._stop) as deferred, Interrupt(deferred):
+                await asyncio.wait([prompting])
+            self.is_called_off = not prompting.done()
+            if prompting.done():
+                prompting.result()
             elif self._session_id:
                 # It may have work of its own to call off, which a signal would not reach.
                 with suppress(ConnectionError), Interrupt(self._stop, _SECONDS_TO_WIND_DOWN):
                     await connection.cancel(self._session_id)
-                    await asyncio.wait([turn])
+                    await asyncio.wait([prompting])
         except acp.RequestError as error:
             said = f"{error} {error.data or ''}".strip()
             needs_login = error.code == _AUTHENTICATION_REQUIRED
@@ -112,8 +112,8 @@ class _Session:
             with Interrupt(self._stop):
                 await asyncio.wait([pipes.child.exited], timeout=_SECONDS_TO_WIND_DOWN)
         finally:
-            turn.cancel()
-            await asyncio.gather(turn, return_exceptions=True)
+            prompting.cancel()
+            await asyncio.gather(prompting, return_exceptions=True)
             await connection.close()
 
     async def _prompt(self, connection: acp.core.ClientSideConnection, assignment: Assignment) -> None:
@@ -190,14 +190,16 @@ async def run_session(
             gone = await child.end(stop.hurry)
     effect: Effect = "stopped" if gone else "unknown"
     if report.finished:
-        return report.worked(Result("succeeded", "finished"))
+        return report.agent_result(Result("succeeded", "finished"))
     if report.given_up_on and not stop.cause:
-        return report.worked(report.failure(report.given_up_on, effect))
+        return report.agent_result(report.failure(report.given_up_on, effect))
     if enough.cause and (session.is_called_off or not (report.trouble or exited)):
-        return report.worked(enough.result(effect))._replace(another_model_may_help=False)
+        return report.agent_result(enough.result(effect))._replace(another_model_may_help=False)
     if report.trouble:
-        return report.worked(report.failure(report.trouble, "finished", stderr.finish()))
+        return report.agent_result(report.failure(report.trouble, "finished", stderr.finish()))
     if exited and child.exited.result():
-        return report.worked(report.verdict(Ended("exited", child.exited.result(), "", stderr.finish(), gone), stop))
+        return report.agent_result(
+            report.verdict(Ended("exited", child.exited.result(), "", stderr.finish(), gone), stop)
+        )
     trouble = Trouble("CONNECTION_LOST", "It hung up before it had answered.")
-    return report.worked(report.failure(trouble, effect, stderr.finish()))
+    return report.agent_result(report.failure(trouble, effect, stderr.finish()))

@@ -90,8 +90,8 @@ class CliAgent:
         if ended.overflowed:
             report.reply.clear()
             result = too_large(self._most_bytes, ended.effect)
-            return report.worked(result)._replace(another_model_may_help=False)
-        return report.worked(report.verdict(ended, stop))._replace(code=ended.code)
+            return report.agent_result(result)._replace(another_model_may_help=False)
+        return report.agent_result(report.verdict(ended, stop))._replace(code=ended.code)
 
     def _command(self, dialect: Dialect) -> Command:
         return self._program.command(dialect.assignment, dialect.arguments(), dialect.environment())
@@ -107,3 +107,17 @@ class CliAgent:
         )
         dialect.read_end(ended)
         return ended
+
+
+class AnyCommand(Dialect):
+    """Any program: stdin is the task's text, and stdout is the deliverable."""
+
+    def read_stdout(self, line: str) -> None:
+        self.report.progress(line)
+
+    def read_stderr(self, line: str) -> None:
+        self.report.progress(line)
+
+    def read_end(self, ended: Ended) -> None:
+        self.report.reply = [ended.stdout]
+        self.report.finished = True

@@ -8,9 +8,8 @@ from planrun._agents.agent import Agent, AgentResult, Assignment, ExecutorSettin
 from planrun._agents.programs.aider import Aider
 from planrun._agents.programs.atomcode import Atomcode
 from planrun._agents.programs.claude import Claude
-from planrun._agents.programs.cli import CliAgent, Dialect
+from planrun._agents.programs.cli import AnyCommand, CliAgent, Dialect
 from planrun._agents.programs.codex import Codex
-from planrun._agents.programs.command import AnyCommand
 from planrun._agents.programs.gemini import Gemini
 from planrun._agents.programs.opencode import Opencode
 from planrun._agents.programs.program import Program, describe

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from planrun._agents.agent import AgentResult
-from planrun._agents.attribution import executor_missing_hint
+from planrun._agents.protocol import MISSING_PROGRAM_HINT
 from planrun._plan.results import Effect, Failure, FailureKind, Result, failed, kind_of_status, succeeded
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable, ending, shorten
@@ -127,10 +127,10 @@ class Report:
 
     def not_started(self, result: Result) -> AgentResult:
         if result.failure and result.failure.kind == "NOT_EXECUTABLE":
-            result = replace(result, failure=replace(result.failure, hint=executor_missing_hint(self._name)))
+            result = replace(result, failure=replace(result.failure, hint=MISSING_PROGRAM_HINT.format(name=self._name)))
         return AgentResult(result, self.model)
 
-    def worked(self, verdict: Result) -> AgentResult:
+    def agent_result(self, verdict: Result) -> AgentResult:
         text = encodable("".join(self.reply))
         result = succeeded(text) if verdict.ok else replace(verdict, text=text)
         may_help = verdict.failure is not None and _another_model_may_help(verdict.failure)

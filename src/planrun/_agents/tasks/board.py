@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from planrun._agents.protocol import MANUAL
-from planrun._agents.tasks.roster import Roster
-from planrun._agents.tasks.routing import note_verdict, rank_members
+from planrun._agents.tasks.executors import KnownExecutors
+from planrun._agents.tasks.routing import note_verdict, rank_executors
 from planrun._journal.ledger import Ledger
 from planrun._plan.questions import Usage
 from planrun._record.tasks import Task, TaskStatus
@@ -62,12 +62,12 @@ def execute(ledger: Ledger, task_id: str, deliverable: str, usage: Usage, execut
     return task
 
 
-def require_open_to_clients(ledger: Ledger, roster: Roster, task_id: str) -> None:
+def require_open_to_clients(ledger: Ledger, executors: KnownExecutors, task_id: str) -> None:
     """Or a client's work would pass for an agent's, in place of a failed check, and raise that agent's trust."""
     task = find(ledger, task_id)
-    member = roster.own().get(task.assignee)
-    if member and not member.is_handed_over and task.status is TaskStatus.Rejected:
-        raise ValueError(f"The task {task_id!r} is {member.name}'s, which only a run can start. Run it again.")
+    entry = executors.own().get(task.assignee)
+    if entry and not entry.is_handed_over and task.status is TaskStatus.Rejected:
+        raise ValueError(f"The task {task_id!r} is {entry.name}'s, which only a run can start. Run it again.")
 
 
 def verify(ledger: Ledger, task_id: str, verifier: str) -> Task:
@@ -83,17 +83,17 @@ def reject(ledger: Ledger, task_id: str, reason: str) -> Task:
     return task
 
 
-def dispatch(ledger: Ledger, roster: Roster, namespace: str, agent: str, want: str) -> Task | None:
+def dispatch(ledger: Ledger, executors: KnownExecutors, namespace: str, agent: str, want: str) -> Task | None:
     """Claim the oldest task whose dependencies are done: for the client that suits it best, or else for `agent`."""
     pending = ledger.tasks(TaskStatus.Pending, namespace)
     ready = (task for task in pending if all(_is_done(ledger.task(other)) for other in task.depends_on))
     if (task := next(ready, None)) is None:
         return None
     # Nothing would start one of planrun's own agents on it.
-    clients = {name: member for name, member in roster.members(ledger).items() if member.is_handed_over}
-    tags = dict.fromkeys(tag for member in clients.values() for tag in member.settings.abilities)
+    clients = {name: entry for name, entry in executors.entries(ledger).items() if entry.is_handed_over}
+    tags = dict.fromkeys(tag for entry in clients.values() for tag in entry.settings.abilities)
     need = want or task.need or " ".join(tag for tag in tags if tag in task.description)
-    rows = rank_members(clients, ledger, need, "coverage").rows
+    rows = rank_executors(clients, ledger, need, "coverage").rows
     return ledger.put(replace(task, need=need).claim(rows[0]["name"] if rows else agent))
 
 

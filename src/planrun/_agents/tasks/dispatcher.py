@@ -10,11 +10,11 @@ from typing import Any
 from planrun._agents import models
 from planrun._agents.agent import Agent, Assignment
 from planrun._agents.models import ModelSettings
-from planrun._agents.tasks.in_process import HandedOver, Plugged
-from planrun._agents.tasks.order import directory_of, read_order
+from planrun._agents.tasks.arguments import directory_of, read_arguments
+from planrun._agents.tasks.executors import ExecutorEntry, KnownExecutors, named
+from planrun._agents.tasks.in_process import HandedOver, PythonAgent
 from planrun._agents.tasks.quota import SHARED, router_state
-from planrun._agents.tasks.roster import Member, Roster, named
-from planrun._agents.tasks.routing import Strategy, best_of, rank_members
+from planrun._agents.tasks.routing import Strategy, best_of, rank_executors
 from planrun._journal.ledger import Ledger
 from planrun._journal.ledger_store import LedgerStore
 from planrun._plan.errors import Mistake
@@ -29,7 +29,7 @@ from planrun._tools.provider import Ask, nobody
 
 @dataclass
 class Dispatcher:
-    roster: Roster
+    executors: KnownExecutors
     strategy: Strategy
     models: ModelSettings
     ledger_store: LedgerStore
@@ -45,49 +45,49 @@ class Dispatcher:
     owner: str = ""
     """This process's name in the journal, by which others tell whether its tasks are still load."""
 
-    def choose(self, ledger: Ledger, args: Mapping[str, Any], random: Random | None = None) -> Member:
+    def choose(self, ledger: Ledger, args: Mapping[str, Any], random: Random | None = None) -> ExecutorEntry:
         """Raises Mistake."""
-        members = self.roster.members(ledger)
+        entries = self.executors.entries(ledger)
         if name := args.get("executor"):
-            return named(members, name)
-        return best_of(rank_members(members, ledger, args.get("need", ""), self.strategy, random=random), members)
+            return named(entries, name)
+        return best_of(rank_executors(entries, ledger, args.get("need", ""), self.strategy, random=random), entries)
 
-    def agent(self, member: Member, task: Task, ask: Ask = nobody) -> Agent:
+    def agent(self, entry: ExecutorEntry, task: Task, ask: Ask = nobody) -> Agent:
         """Starts nothing. Raises Mistake."""
         # Most plans have no task, and need not load the agents.
         from planrun._agents.ofm import Ofm
         from planrun._agents.programs.make import make_agent
 
-        if member.plugged:
-            return Plugged(member.plugged, task, self.timing.grace)
-        if member.is_handed_over:
+        if entry.in_python:
+            return PythonAgent(entry.in_python, task, self.timing.grace)
+        if entry.is_handed_over:
             return HandedOver(ask)
-        if member.kind == "ofm":
-            return Ofm(member.name, member.settings, self.roster.ofm_endpoint, self.limits)
-        return make_agent(member.name, member.settings, self.processes, self.limits, self.workspace.root)
+        if entry.kind == "ofm":
+            return Ofm(entry.name, entry.settings, self.executors.ofm_endpoint, self.limits)
+        return make_agent(entry.name, entry.settings, self.processes, self.limits, self.workspace.root)
 
-    def require_ready(self, member: Member, model: str) -> None:
+    def require_ready(self, entry: ExecutorEntry, model: str) -> None:
         """Raises Mistake if it would refuse any task: say for want of an endpoint, a model or a variable."""
-        model = "from the pools" if self.routes_models(member, model) else model
-        self.agent(member, Task()).preview(Assignment("", "Any task.", model, self.workspace.root))
+        model = "from the pools" if self.routes_models(entry, model) else model
+        self.agent(entry, Task()).preview(Assignment("", "Any task.", model, self.workspace.root))
 
-    def routes_models(self, member: Member, model: str) -> bool:
+    def routes_models(self, entry: ExecutorEntry, model: str) -> bool:
         """Other agents have names of their own for models, and would refuse a pool's."""
-        return member.kind in ("aider", "ofm") and self.models.has_pools and not (model or member.settings.model)
+        return entry.kind in ("aider", "ofm") and self.models.has_pools and not (model or entry.settings.model)
 
     def preview(self, ledger: Ledger, args: Mapping[str, Any]) -> dict[str, Any]:
         """Who would get the task, and what would be started or sent. It spends nothing. Raises Mistake."""
-        order = read_order(args)
-        if isinstance(directory := directory_of(order, self.workspace), Result):
+        arguments = read_arguments(args)
+        if isinstance(directory := directory_of(arguments, self.workspace), Result):
             assert directory.failure is not None
             raise Mistake(directory.failure.message, directory.failure.hint)
-        member = self.choose(ledger, args)
+        entry = self.choose(ledger, args)
         route = None
-        if self.routes_models(member, order.model):
+        if self.routes_models(entry, arguments.model):
             route = models.decide(self.models, router_state(ledger, self.router), time.time())
             if not route["available"]:
                 raise Mistake(route["reason"], "Wait, or name a model.")
-        model = route["model"] if route else order.model
-        started = self.agent(member, Task()).preview(Assignment("", order.task, model, directory))
-        about = {"executor": member.name, "kind": member.kind, "model": model or member.settings.model, "route": route}
-        return about | started | {"prompt": order.task, "check": order.check}
+        model = route["model"] if route else arguments.model
+        started = self.agent(entry, Task()).preview(Assignment("", arguments.task, model, directory))
+        about = {"executor": entry.name, "kind": entry.kind, "model": model or entry.settings.model, "route": route}
+        return about | started | {"prompt": arguments.task, "check": arguments.check}

@@ -27,7 +27,7 @@ class _Returned(Struct):
     error_msg: str
 
 
-class Plugged:
+class PythonAgent:
     """It is run, and stopped, as any Python function in a plan is."""
 
     def __init__(self, executor: Executor, task: Task, grace: float) -> None:

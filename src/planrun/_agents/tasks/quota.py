@@ -36,11 +36,11 @@ def is_refunded(result: Result) -> bool:
     return result.effect == "none" and (result.state != "failed" or kind in _OUR_OWN_DOING)
 
 
-def settle(ledger: Ledger, settings: ModelSettings, router: str, model: str, worked: AgentResult) -> None:
+def settle(ledger: Ledger, settings: ModelSettings, router: str, model: str, outcome: AgentResult) -> None:
     """Give back a call that was never made, and rest a model that failed, even if it was the last to be tried."""
-    result, kind = worked.result, worked.result.failure and worked.result.failure.kind
+    result, kind = outcome.result, outcome.result.failure and outcome.result.failure.kind
     with changing_router(ledger, router) as state:
         if is_refunded(result):
             models.refund(state, model)
-        elif worked.another_model_may_help or kind == "RATE_LIMIT":
-            models.cool_down(settings, state, time.time(), model, worked.retry_after)
+        elif outcome.another_model_may_help or kind == "RATE_LIMIT":
+            models.cool_down(settings, state, time.time(), model, outcome.retry_after)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from planrun._agents.formulas import by_auction, by_coverage, by_trust, split_need_tags
 from planrun._agents.learning import Candidate, Evidence, learn, rank
-from planrun._agents.registry import ExecutorRegistry, split_need_tags
-from planrun._agents.tasks.roster import ANYTHING, KNOWN_PROGRAMS, Member
+from planrun._agents.tasks.executors import ANYTHING, KNOWN_PROGRAMS, ExecutorEntry
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
 from planrun._plan.wording import listing
@@ -27,8 +27,8 @@ class Ranking(NamedTuple):
     basis: str
 
 
-def rank_members(
-    members: Mapping[str, Member],
+def rank_executors(
+    entries: Mapping[str, ExecutorEntry],
     ledger: Ledger,
     need: str,
     strategy: Strategy,
@@ -37,21 +37,19 @@ def rank_members(
     random: Random | None = None,
 ) -> Ranking:
     tags = split_need_tags(need)
-    registry = ExecutorRegistry()
-    for name, abilities in _offers(members, tags).items():
-        registry.add_ability(name, abilities)
+    offers = _offers(entries, tags)
     asked, load, trust = need if tags else ANYTHING, ledger.load(), ledger.trust()
     if strategy == "auction":
-        report = registry.auction_pick(asked, load, trust, bids or {})
+        report = by_auction(offers, asked, load, trust, bids or {})
     elif strategy == "coverage":
-        report = registry.route_pick(asked, load)
+        report = by_coverage(offers, asked, load)
     else:
-        report = registry.route_pick_with_trust(asked, load, trust)
+        report = by_trust(offers, asked, load, trust)
     report |= {"need": need, "parsed": tags}
     every = report["bids" if strategy == "auction" else "candidates"]
     for row in every:
         if "abilities" in row:  # Its own, and not those that stood in for them above.
-            row["abilities"] = members[row["name"]].settings.abilities
+            row["abilities"] = entries[row["name"]].settings.abilities
     if strategy == "learning":
         candidates = [Candidate(row["name"], row["coverage"], row["load"]) for row in every if row["coverage"]]
         scores = dict(rank(ledger.state(_EVIDENCE, Evidence), candidates, tags, random))
@@ -60,32 +58,32 @@ def rank_members(
         every.sort(key=lambda row: -row["score"])
         report |= {"best": every[0], "basis": _LEARNING}
     rows = [row for row in every if row["coverage"]]
-    return Ranking(report, _with_room_first(rows, members), report.get("basis", _COVERAGE))
+    return Ranking(report, _with_room_first(rows, entries), report.get("basis", _COVERAGE))
 
 
-def _offers(members: Mapping[str, Member], tags: list[str]) -> dict[str, list[str]]:
-    """Each member's abilities for the formulas, which know no wildcard. An empty need is the one tag ANYTHING."""
-    own = {name: member.settings.abilities for name, member in members.items()}
+def _offers(entries: Mapping[str, ExecutorEntry], tags: list[str]) -> dict[str, list[str]]:
+    """Each executor's abilities for the formulas, which know no wildcard. An empty need is the one tag ANYTHING."""
+    own = {name: entry.settings.abilities for name, entry in entries.items()}
     if tags:
         return {name: tags if ANYTHING in abilities else abilities for name, abilities in own.items()}
     # Nobody expects a task that names no need to wait for a person, or to go to a model that edits no files.
-    programs = {name for name, member in members.items() if not member.is_handed_over}
-    takers = {name for name in programs if members[name].kind != "ofm"} or programs
+    programs = {name for name, entry in entries.items() if not entry.is_handed_over}
+    takers = {name for name in programs if entries[name].kind != "ofm"} or programs
     return own | {name: [ANYTHING] if name in takers else [] for name in programs}
 
 
-def _with_room_first(rows: list[dict[str, Any]], members: Mapping[str, Member]) -> list[dict[str, Any]]:
+def _with_room_first(rows: list[dict[str, Any]], entries: Mapping[str, ExecutorEntry]) -> list[dict[str, Any]]:
     """Or the most trusted would take everything. Work passes only to one that covers as much of the need."""
     peers = [row for row in rows if row["coverage"] >= rows[0]["coverage"]]
-    peers.sort(key=lambda row: row["load"] // members[row["name"]].settings.max_load)
+    peers.sort(key=lambda row: row["load"] // entries[row["name"]].settings.max_load)
     return peers + [row for row in rows if row not in peers]
 
 
-def best_of(ranking: Ranking, members: Mapping[str, Member]) -> Member:
+def best_of(ranking: Ranking, entries: Mapping[str, ExecutorEntry]) -> ExecutorEntry:
     """Raises Mistake if nobody covers any of the need."""
     if ranking.rows:
-        return members[ranking.rows[0]["name"]]
-    abilities = {tag for member in members.values() for tag in member.settings.abilities}
+        return entries[ranking.rows[0]["name"]]
+    abilities = {tag for entry in entries.values() for tag in entry.settings.abilities}
     if ranking.report["parsed"] and abilities:
         message = f"No executor has any of the abilities {ranking.report['need']!r}."
         raise Mistake(message, f"Between them they have: {listing(abilities)}.")

@@ -1,5 +1,6 @@
 """One task of a run, through its life cycle: claimed, worked on, checked, and perhaps worked on again."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,43 +10,49 @@ from msgspec.structs import replace
 
 from planrun._agents.agent import Agent, AgentResult, Assignment
 from planrun._agents.tasks import quota
-from planrun._agents.tasks.account import Account, Budget, usage_of
+from planrun._agents.tasks.arguments import TaskArguments
+from planrun._agents.tasks.costs import Budget, TaskSummary, usage_of
 from planrun._agents.tasks.dispatcher import Dispatcher
+from planrun._agents.tasks.executors import ExecutorEntry
 from planrun._agents.tasks.git import Git, GitFailed
-from planrun._agents.tasks.order import Order
-from planrun._agents.tasks.roster import Member
 from planrun._agents.tasks.routing import note_verdict
-from planrun._agents.tasks.site import Site
-from planrun._agents.tasks.verifying import verify
+from planrun._agents.tasks.work_directory import WorkDirectory
 from planrun._journal.ledger import Holder, Ledger
 from planrun._plan.errors import JournalError, Mistake
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, bad_arguments, failed, with_output
 from planrun._plan.stop import Stop
-from planrun._plan.wording import encodable
+from planrun._plan.wording import encodable, ending, shorten
+from planrun._process.runner import Command, Processes
 from planrun._record.tasks import Task, TaskStatus
+from planrun._tools.builtins.command import result_of
 from planrun._tools.provider import Attempt, Progress
 
 _NO_MODEL = failed(
     "RATE_LIMIT", "Every model is at its quota, cooling down or unhealthy.", "See when with: planrun models", "none"
 )
+_LEAST_SECONDS = 60
 
 
 class TaskRun:
     """A retry stays with the executor that was chosen first."""
 
-    member: Member
+    executor: ExecutorEntry
     _task: Task
 
-    def __init__(self, dispatcher: Dispatcher, order: Order, directory: Path, account: Account, budget: Budget) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, arguments: TaskArguments, directory: Path, summary: TaskSummary, budget: Budget
+    ) -> None:
         self._dispatcher = dispatcher
-        self._order = order
-        self._account = account
+        self._arguments = arguments
+        self._summary = summary
         self._budget = budget
-        self.site = Site(Git(dispatcher.processes, directory), order.isolate, dispatcher.worktrees)
+        self.work_directory = WorkDirectory(
+            Git(dispatcher.processes, directory), arguments.isolate, dispatcher.worktrees
+        )
         self._holder: Holder | None = None
         self._complaint = ""
-        self._is_unaccounted = False
+        self._is_unrecorded = False
         """Whether an agent has been started, and how it went is not yet on record."""
 
     async def claim(self, args: dict[str, Json], run_id: str, op_id: str) -> None:
@@ -53,17 +60,20 @@ class TaskRun:
 
         Raises Mistake or JournalError.
         """
-        dispatcher, order = self._dispatcher, self._order
+        dispatcher, arguments = self._dispatcher, self._arguments
         holder = Holder(dispatcher.owner, run_id, op_id)
-        directory, description = encodable(str(self.site.directory)), dispatcher.secrets.redact(order.task)
-        task = Task(f"{run_id}/{op_id}", directory, description=description, need=order.need, is_leaf=True)
+        directory, description = (
+            encodable(str(self.work_directory.directory)),
+            dispatcher.secrets.redact(arguments.task),
+        )
+        task = Task(f"{run_id}/{op_id}", directory, description=description, need=arguments.need, is_leaf=True)
 
         def route_and_claim(ledger: Ledger) -> None:
-            self.member = dispatcher.choose(ledger, args, Random())
-            self._task = ledger.put(task.claim(self.member.name), holder)
+            self.executor = dispatcher.choose(ledger, args, Random())
+            self._task = ledger.put(task.claim(self.executor.name), holder)
 
         await dispatcher.ledger_store.transact(route_and_claim)
-        self._holder, self._account.executor = holder, self.member.name
+        self._holder, self._summary.executor = holder, self.executor.name
 
     async def attempt(self, attempt: Attempt, outer: Stop, timeout: float | None) -> Result:
         """The attempt's stop has the task's timeout. `outer` is the stop without it, under which the check runs."""
@@ -73,9 +83,9 @@ class TaskRun:
             result = self._dispatcher.secrets.redact_result(await self._work(attempt))
             if not outer.cause and result.effect != "unknown":
                 result = await self._check(result, attempt, outer, timeout)
-            elif result.ok and self._order.check:
+            elif result.ok and self._arguments.check:
                 result = with_output(outer.result(result.effect), result)
-            async with self.site.delivering(result, outer) as delivered:
+            async with self.work_directory.delivering(result, outer) as delivered:
                 if delivered.ok:
                     await self.leave()
                 return with_output(delivered, result)
@@ -83,8 +93,8 @@ class TaskRun:
             trouble = error.result
         except (JournalError, OSError) as error:
             trouble = failed("DISPATCH_FAILED", str(error), "Free some space, and look at the task's files.", "none")
-        effect = "unknown" if self._is_unaccounted else result.effect
-        return await self.site.set_aside(with_output(replace(trouble, effect=effect), result))
+        effect = "unknown" if self._is_unrecorded else result.effect
+        return await self.work_directory.set_aside(with_output(replace(trouble, effect=effect), result))
 
     async def _work(self, attempt: Attempt) -> Result:
         """One model after another, for as long as that may help and is safe."""
@@ -92,59 +102,59 @@ class TaskRun:
         task = self._task
         await self._move(task.retry() if task.status is TaskStatus.Rejected else task.reopen_task().execute(""))
         try:
-            agent = dispatcher.agent(self.member, self._task, attempt.ask)
+            agent = dispatcher.agent(self.executor, self._task, attempt.ask)
         except Mistake as mistake:
             return bad_arguments(mistake)
-        if warning := dispatcher.secrets.warning(self.member.name, self._order.task):
+        if warning := dispatcher.secrets.warning(self.executor.name, self._arguments.task):
             attempt.report(Progress(message=warning, warning=True))
         if not self._complaint:
-            await self.site.start_over(stop)
-        if not dispatcher.routes_models(self.member, self._order.model):
-            return (await self._try(agent, self._order.model, attempt))[0].result
+            await self.work_directory.start_over(stop)
+        if not dispatcher.routes_models(self.executor, self._arguments.model):
+            return (await self._try(agent, self._arguments.model, attempt))[0].result
         result, tried = _NO_MODEL, list[str]()
         while model := await dispatcher.ledger_store.transact(
             lambda ledger: quota.reserve(ledger, dispatcher.models, dispatcher.router, tried)
         ):
             tried.append(model)
-            worked, changed = await self._try(agent, model, attempt, is_reserved=True)
-            result = worked.result
-            may_go_on = worked.another_model_may_help and len(tried) <= dispatcher.models.max_retries
-            is_safe = result.effect != "unknown" and (self.site.is_isolated or not changed)
+            outcome, changed = await self._try(agent, model, attempt, is_reserved=True)
+            result = outcome.result
+            may_go_on = outcome.another_model_may_help and len(tried) <= dispatcher.models.max_retries
+            is_safe = result.effect != "unknown" and (self.work_directory.is_isolated or not changed)
             if not (may_go_on and is_safe) or stop.cause or self._budget.refusal():
                 break
             if changed:
-                await self.site.start_over(stop)
+                await self.work_directory.start_over(stop)
         return result
 
     async def _try(
         self, agent: Agent, model: str, attempt: Attempt, is_reserved: bool = False
     ) -> tuple[AgentResult, bool]:
         """How it went, and whether it changed any file."""
-        prompt = self._order.task
+        prompt = self._arguments.task
         if self._complaint:
             prompt += f"\n\nYour last attempt did not pass. Mend it.\n{self._complaint}"
-        assignment = Assignment(self._task.id, prompt, model, self.site.directory)
-        async with self.site.watching() as changed:
-            self._is_unaccounted = not attempt.stop.cause
-            worked = AgentResult(attempt.stop.result("none"))
-            if self._is_unaccounted:
-                worked = await agent.run(assignment, attempt.stop, lambda line: attempt.report(Progress(message=line)))
-        usage = usage_of(worked.model, worked.tokens_in, worked.tokens_out, worked.cost)
-        self._account.add(usage, worked.result, worked.code, self._dispatcher.secrets.redact(worked.error_type))
+        assignment = Assignment(self._task.id, prompt, model, self.work_directory.directory)
+        async with self.work_directory.watching() as changed:
+            self._is_unrecorded = not attempt.stop.cause
+            outcome = AgentResult(attempt.stop.result("none"))
+            if self._is_unrecorded:
+                outcome = await agent.run(assignment, attempt.stop, lambda line: attempt.report(Progress(message=line)))
+        usage = usage_of(outcome.model, outcome.tokens_in, outcome.tokens_out, outcome.cost)
+        self._summary.add(usage, outcome.result, outcome.code, self._dispatcher.secrets.redact(outcome.error_type))
         self._budget.spent += usage.cost
 
         def record(ledger: Ledger) -> None:
-            if worked.result.effect != "none":
-                ledger.count_execution(self.member.name, usage)
+            if outcome.result.effect != "none":
+                ledger.count_execution(self.executor.name, usage)
             if is_reserved:
-                quota.settle(ledger, self._dispatcher.models, self._dispatcher.router, model, worked)
+                quota.settle(ledger, self._dispatcher.models, self._dispatcher.router, model, outcome)
 
         await self._dispatcher.ledger_store.transact(record)
-        self._is_unaccounted = False
-        return worked, bool(changed)
+        self._is_unrecorded = False
+        return outcome, bool(changed)
 
     async def _check(self, result: Result, attempt: Attempt, stop: Stop, timeout: float | None) -> Result:
-        dispatcher, argv = self._dispatcher, self._order.check
+        dispatcher, argv = self._dispatcher, self._arguments.check
         # Its time ran out, but the work may be there all the same.
         is_late = result.state == "timeout" and result.effect != "none"
         self._complaint = ""
@@ -155,20 +165,20 @@ class TaskRun:
             return result
         attempt.report(Progress(message="Checking the work."))
         checked = await verify(
-            argv, result.text, self.site, dispatcher.processes, stop, timeout, dispatcher.limits.result_bytes
+            argv, result.text, self.work_directory, dispatcher.processes, stop, timeout, dispatcher.limits.result_bytes
         )
         checked = dispatcher.secrets.redact_result(checked)
         rejection = checked.failure if checked.failure and checked.failure.kind == "CHECK_FAILED" else None
         if checked.ok or rejection:
             task = self._task.reject(rejection.message) if rejection else self._task.verify("check")
-            cost = self._account.total("cost")
+            cost = self._summary.total("cost")
             await self._move(task, lambda ledger: note_verdict(ledger, task, checked.ok, cost))
-        self._account.verified = checked.ok
+        self._summary.verified = checked.ok
         self._complaint = rejection.message if rejection else ""
         if is_late and rejection and result.failure:
             failure = replace(result.failure, message=f"{result.failure.message} {rejection.message}")
             checked = replace(result, failure=failure)
-        self._account.amend(checked)
+        self._summary.amend(checked)
         return with_output(checked, result)
 
     async def _move(self, task: Task, also: Callable[[Ledger], None] = lambda _: None) -> None:
@@ -189,3 +199,29 @@ class TaskRun:
                 await self._dispatcher.ledger_store.transact(
                     lambda ledger: ledger.put(task, holder._replace(owner=None))
                 )
+
+
+async def verify(
+    argv: list[str],
+    deliverable: str,
+    work_directory: WorkDirectory,
+    processes: Processes,
+    stop: Stop,
+    timeout: float | None,
+    most: int,
+) -> Result:
+    """The deliverable is its stdin. It has time of its own, since it must run even when the agent's is used up."""
+    command = Command(
+        argv, work_directory.directory, processes.environment(work_directory.directory), confined_to=work_directory.root
+    )
+    shown = shorten(shlex.join(argv), 200)
+    with Stop(stop) as own, own.after(timeout and max(timeout, _LEAST_SECONDS), "The check"):
+        ran = await result_of(command, shown, processes, own, most, stdin=deliverable.encode())
+    if not (ran.failure and ran.failure.kind in ("NONZERO_EXIT", "SIGNAL_KILLED")):
+        # The agent has worked, even if the check never started.
+        return replace(ran, effect="finished") if ran.effect == "none" else ran
+    output = "\n".join(filter(None, (ending(said, 60, 6000) for said in (ran.text, ran.data["stderr"]))))
+    # It becomes part of a prompt, which may hold no NUL.
+    output = output.replace("\0", "")
+    message = encodable(f"The check `{shown}` failed with exit code {ran.data['exit_code']}.\n{output}".strip())
+    return failed("CHECK_FAILED", message, "With retry, the agent gets this output and tries again.", "finished")

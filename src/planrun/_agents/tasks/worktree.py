@@ -10,8 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from planrun._agents.tasks.changes import listed_by
-from planrun._agents.tasks.git import Git, GitFailed
+from planrun._agents.tasks.git import Git, GitFailed, listed_by
 from planrun._plan.results import failed
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable
@@ -51,7 +50,7 @@ class Worktree:
         return self._home.directory
 
     @asynccontextmanager
-    async def turn(self, stop: Stop) -> AsyncIterator[None]:
+    async def locked(self, stop: Stop) -> AsyncIterator[None]:
         """One task at a time changes a repository, across processes. Locking its directory leaves no file behind."""
         directory = os.open(self._common, os.O_RDONLY)
         try:
@@ -66,7 +65,7 @@ class Worktree:
     async def make(self, stop: Stop) -> None:
         """It starts from the directory as it is, uncommitted work included."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        async with self.turn(stop), self._snapshot(stop) as (_, tree):
+        async with self.locked(stop), self._snapshot(stop) as (_, tree):
             parents = []
             with suppress(GitFailed):  # A new repository has no commit yet.
                 parents = ["-p", await self._home("rev-parse", "--verify", "HEAD")]
@@ -80,7 +79,7 @@ class Worktree:
         return patch and patch + "\n"
 
     async def apply(self, paths: set[str], stop: Stop) -> None:
-        """Merge these files with the directory as it is now: all, or none. Call it in a turn. Raises Clash."""
+        """Merge these files with the directory as it is now: all, or none. Call it under the lock. Raises Clash."""
         done = await self._tree_with(paths)
         async with self._snapshot(stop) as (git, before):
             # A change that the user has made too is no clash.
@@ -123,11 +122,11 @@ class Worktree:
     async def discard(self) -> None:
         if not self._base:
             return await self.remove()
-        async with self.turn(Stop()):
+        async with self.locked(Stop()):
             return await self.remove()
 
     async def remove(self) -> None:
-        """Call it in a turn, once git knows of it."""
+        """Call it under the lock, once git knows of it."""
         if self._base:
             with suppress(GitFailed):
                 await self._home("worktree", "remove", "--force", "--force", str(self.path))

@@ -12,7 +12,7 @@ import msgspec
 from planrun._agents import models
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.quota import changing_router
-from planrun._agents.tasks.routing import best_of, rank_members
+from planrun._agents.tasks.routing import best_of, rank_executors
 from planrun._faces.cli.display.text import as_json, complain, duration, say, table
 from planrun._faces.cli.exits import Exit
 from planrun._faces.cli.running import see_through
@@ -63,13 +63,13 @@ def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
 def explain_route(setup: Setup, need: str, auction: bool) -> Exit:
     dispatcher = _dispatcher(setup)
     with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
-        members = dispatcher.roster.members(ledger)
-        ranking = rank_members(members, ledger, need, "auction" if auction else dispatcher.strategy)
+        entries = dispatcher.executors.entries(ledger)
+        ranking = rank_executors(entries, ledger, need, "auction" if auction else dispatcher.strategy)
     if setup.as_json:
         say(as_json(ranking.report))
         return Exit.SUCCEEDED
     try:
-        best = best_of(ranking, members)
+        best = best_of(ranking, entries)
     except Mistake as mistake:
         complain(f"planrun: {mistake.message} {mistake.hint}")
         return Exit.FAILED
@@ -85,12 +85,12 @@ def explain_route(setup: Setup, need: str, auction: bool) -> Exit:
 def list_executors(setup: Setup) -> None:
     dispatcher = _dispatcher(setup)
     with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
-        members, load, standings = dispatcher.roster.members(ledger), ledger.load(), ledger.standings()
+        entries, load, standings = dispatcher.executors.entries(ledger), ledger.load(), ledger.standings()
     listed: list[dict[str, Any]] = [
-        {"name": name, "kind": member.kind, "abilities": member.settings.abilities, "load": load[name]}
+        {"name": name, "kind": entry.kind, "abilities": entry.settings.abilities, "load": load[name]}
         | {"trust": (standing := standings.get(name, Standing())).trust}
         | msgspec.structs.asdict(standing)
-        for name, member in sorted(members.items(), key=lambda each: each[1].is_handed_over)
+        for name, entry in sorted(entries.items(), key=lambda each: each[1].is_handed_over)
     ]
     if setup.as_json:
         return say(as_json({"executors": listed}))

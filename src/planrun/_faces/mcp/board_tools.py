@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from planrun._agents.formulas import split_need_tags
 from planrun._agents.protocol import MANUAL
-from planrun._agents.registry import split_need_tags
 from planrun._agents.tasks import board
-from planrun._agents.tasks.account import usage_of
-from planrun._agents.tasks.roster import clear_registered
-from planrun._agents.tasks.routing import Strategy, rank_members
+from planrun._agents.tasks.costs import usage_of
+from planrun._agents.tasks.executors import clear_registered
+from planrun._agents.tasks.routing import Strategy, rank_executors
 from planrun._journal.ledger import Ledger
 from planrun._record.tasks import Task
 from planrun._service.control.requests import Request
@@ -20,7 +20,7 @@ from planrun._service.local.core import Core
 class BoardTools:
     def __init__(self, core: Core) -> None:
         self._runs = core.board
-        self._roster = core.shared.dispatcher.roster
+        self._executors = core.shared.dispatcher.executors
         self._transact = core.shared.dispatcher.ledger_store.transact
 
     async def executor_register(
@@ -33,8 +33,8 @@ class BoardTools:
             raise ValueError("name is blank.")
 
         def register(ledger: Ledger) -> int:
-            self._roster.register(ledger, name, tags)
-            return len(self._roster.members(ledger))
+            self._executors.register(ledger, name, tags)
+            return len(self._executors.entries(ledger))
 
         return {
             "name": name,
@@ -62,7 +62,7 @@ class BoardTools:
 
     async def _ranking(self, need: str, strategy: Strategy, bids: dict[str, float]) -> dict[str, Any]:
         def rank(ledger: Ledger) -> dict[str, Any]:
-            return rank_members(self._roster.members(ledger), ledger, need, strategy, bids=bids).report
+            return rank_executors(self._executors.entries(ledger), ledger, need, strategy, bids=bids).report
 
         return await self._transact(rank, writing=False)
 
@@ -70,7 +70,7 @@ class BoardTools:
         self, namespace: str = "default", agent: str = "self", want: str = ""
     ) -> dict[str, Any]:
         """Claim the next ready task."""
-        task = await self._transact(lambda ledger: board.dispatch(ledger, self._roster, namespace, agent, want))
+        task = await self._transact(lambda ledger: board.dispatch(ledger, self._executors, namespace, agent, want))
         return (
             {"ok": True, "dispatched": False, "note": "No task is ready."}
             if task is None
@@ -96,7 +96,7 @@ class BoardTools:
         if holder is None:
 
             def hand_in(ledger: Ledger) -> Task:
-                board.require_open_to_clients(ledger, self._roster, task_id)
+                board.require_open_to_clients(ledger, self._executors, task_id)
                 return board.execute(ledger, task_id, deliverable, usage, executor)
 
             told = await self._move(hand_in)

@@ -42,8 +42,8 @@ async def catalogue(core: Core, query: str, schemas: bool) -> str:
         lines.append(f"… and {len(tools) - most} more. Narrow the query.")
     if not tools:
         lines.append(f"No tool matches. The providers are: {', '.join(core.catalog.providers)}.")
-    if not words and (executors := core.shared.dispatcher.roster.own()):
-        each = (f"{name} ({' '.join(member.settings.abilities)})" for name, member in executors.items())
+    if not words and (executors := core.shared.dispatcher.executors.own()):
+        each = (f"{name} ({' '.join(entry.settings.abilities)})" for name, entry in executors.items())
         lines.append(f"Executors for tasks, with their abilities: {', '.join(each)}")
     return "\n".join([*lines, *(f"Not listed: {why}" for why in failures)])
 

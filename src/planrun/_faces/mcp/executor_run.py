@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from planrun._agents.attribution import CliFailure, cli_retry_policy
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.quota import is_refunded, router_state
-from planrun._agents.tasks.routers import Router, router_for
+from planrun._compat.failures import CliFailure, cli_retry_policy
+from planrun._compat.routers import Router, router_for
 from planrun._faces.mcp.digest import digest
 from planrun._faces.mcp.following import follow_new
 from planrun._faces.mcp.model_tools import route_report, stamp

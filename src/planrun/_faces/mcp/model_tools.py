@@ -7,7 +7,7 @@ from typing import Any
 from planrun._agents import models
 from planrun._agents.models import RouterState
 from planrun._agents.tasks.quota import changing_router
-from planrun._agents.tasks.routers import Router, router_for
+from planrun._compat.routers import Router, router_for
 from planrun._journal.ledger import Ledger
 from planrun._service.local.core import Core
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from planrun._agents.tasks import board
-from planrun._agents.tasks.account import usage_of
+from planrun._agents.tasks.costs import usage_of
 from planrun._journal.database import journal_path
 from planrun._journal.ledger_store import LedgerStore
 from planrun._record.tasks import Task, TaskStatus

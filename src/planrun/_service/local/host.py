@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.costs import Budget
 from planrun._engine.controls import Controls
 from planrun._engine.host import Host
 from planrun._plan.expressions.evaluator import Evaluator

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from planrun._agents.models import with_environment
 from planrun._agents.protocol import Executor
 from planrun._agents.tasks.dispatcher import Dispatcher
-from planrun._agents.tasks.roster import Roster
+from planrun._agents.tasks.executors import KnownExecutors
 from planrun._journal.database import files_of, journal_path
 from planrun._journal.ledger_store import LedgerStore
 from planrun._journal.origin import Origin
@@ -89,7 +89,7 @@ class Parts:
         config, journal = self.config, sources.journal
         ofm_endpoint = os.environ.get("FIST_OFM_ENDPOINT", "").strip() or config.ofm_endpoint
         return Dispatcher(
-            Roster(config.executors, sources.executors, ofm_endpoint),
+            KnownExecutors(config.executors, sources.executors, ofm_endpoint),
             config.routing,
             with_environment(config.models, os.environ),
             LedgerStore(journal),

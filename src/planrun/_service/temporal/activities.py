@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from temporalio import activity
 from temporalio.client import Client
 
-from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.costs import Budget
 from planrun._check.check import check_again
 from planrun._engine.controls import Controls
 from planrun._plan.errors import Mistake, PlanError
@@ -121,8 +121,8 @@ class Activities:
 
     async def offer(self) -> Offer:
         core, dispatcher = self._core, self._core.shared.dispatcher
-        members = await dispatcher.ledger_store.transact(dispatcher.roster.members, writing=False)
-        executors = {name: member.settings.abilities for name, member in members.items() if not member.is_handed_over}
+        entries = await dispatcher.ledger_store.transact(dispatcher.executors.entries, writing=False)
+        executors = {name: entry.settings.abilities for name, entry in entries.items() if not entry.is_handed_over}
         has_sandbox = core.parts.processes.sandbox is not None
         offer = Offer(
             self._name,

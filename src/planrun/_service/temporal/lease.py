@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from planrun._agents.tasks.account import Budget
+from planrun._agents.tasks.costs import Budget
 from planrun._engine.controls import Controls
 from planrun._plan.nodes import Call
 from planrun._plan.settings import Timing

@@ -15,9 +15,9 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowFailureError
 
+from planrun._agents.formulas import split_need_tags
 from planrun._agents.protocol import DELEGATE, MANUAL
-from planrun._agents.registry import split_need_tags
-from planrun._agents.tasks.roster import ANYTHING
+from planrun._agents.tasks.executors import ANYTHING
 from planrun._plan.errors import Mistake, PlanError, Problem
 from planrun._plan.nodes import Call, Json, Node, walk
 from planrun._plan.problems import Problems

@@ -19,7 +19,7 @@ from planrun._tools.catalog import BUILTINS
 from planrun._tools.provider import Attempt, Tool
 from planrun._tools.threads import Threads
 
-# A wide fan-out waits its turn, and does not fail for want of file descriptors. Each of these holds two.
+# A wide fan-out waits, and does not fail for want of file descriptors. Each of these holds two.
 _FILES_AT_ONCE = 8
 
 

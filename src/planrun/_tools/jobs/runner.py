@@ -17,7 +17,7 @@ class Jobs:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._gives_ids: dict[str, bool] = {}
         self._under_way: Counter[str] = Counter()
 
@@ -38,9 +38,9 @@ class Jobs:
     async def pick_up(self, provider: Provider, tool: Tool, attempt: Attempt) -> Result:
         job = await self._existing(provider, tool, attempt)
         # With no run_id, a cancel would reach a job that was started meanwhile.
-        turn = asyncio.Lock() if job.run_id else self._turns[tool.cap]
+        lock = asyncio.Lock() if job.run_id else self._locks[tool.cap]
         try:
-            async with turn:
+            async with lock:
                 attempt.stop.listen(job.note_stop)
                 return await job.follow()
         finally:
@@ -56,12 +56,12 @@ class Jobs:
             return Result("failed", "none", failure)
         job = Job(provider, tool, tools, attempt, self._timing)
         self._gives_ids.setdefault(tool.cap, job.needs_run_id)
-        turn = None if self._gives_ids[tool.cap] else self._turns[tool.cap]
-        if turn and not await attempt.stop.acquire(turn):
+        lock = None if self._gives_ids[tool.cap] else self._locks[tool.cap]
+        if lock and not await attempt.stop.acquire(lock):
             return attempt.stop.result("none")
-        if turn and self._gives_ids[tool.cap]:
-            turn.release()
-            turn = None
+        if lock and self._gives_ids[tool.cap]:
+            lock.release()
+            lock = None
         attempt.stop.listen(job.note_stop)
         self._under_way[tool.cap] += 1
         try:
@@ -71,12 +71,12 @@ class Jobs:
                     await job.last_cancel()
                 return ended
             self._gives_ids[tool.cap] = job.run_id is not None
-            if turn and job.run_id is not None:
-                turn.release()
-                turn = None
+            if lock and job.run_id is not None:
+                lock.release()
+                lock = None
             return await job.follow()
         finally:
             self._under_way[tool.cap] -= 1
             attempt.stop.forget(job.note_stop)
-            if turn:
-                turn.release()
+            if lock:
+                lock.release()

@@ -21,15 +21,14 @@ from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, too_large
 from planrun._plan.settings import Limits, Timing
 from planrun._plan.stop import Interrupt, Stop
-from planrun._process.lagging import Lagging
+from planrun._process.deferred_stop import DeferredStop
 from planrun._tools.mcp.delivery import DELIVERY, Delivery, Refused
 from planrun._tools.mcp.elicitation import Elicitations
 from planrun._tools.mcp.http import sse_transport, streamable_transport
-from planrun._tools.mcp.leniency import forgive
+from planrun._tools.mcp.middleware import describe_request, forgive
 from planrun._tools.mcp.replies import failure_of, result_of
 from planrun._tools.mcp.server_process import ServerProcess
 from planrun._tools.mcp.servers_file import Address
-from planrun._tools.mcp.spans import describe_request
 from planrun._tools.mcp.stdio import stdio_transport
 from planrun._tools.mcp.tasks import Control, Tasks, as_job, runs_as_task
 from planrun._tools.provider import Attempt, Progress, Tool, Unavailable
@@ -178,7 +177,7 @@ class Session:
         self._idle.clear()
         try:
             # When the call is interrupted, the SDK sends the server an MCP cancellation.
-            with Lagging(attempt.stop) as stop, Interrupt(stop, attempt.grace):
+            with DeferredStop(attempt.stop) as stop, Interrupt(stop, attempt.grace):
                 if tool._controls or isinstance(tool, Control):
                     return await self._tasks.call(tool, args, attempt), False
                 with self._elicitations.during(attempt):

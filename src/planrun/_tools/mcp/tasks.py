@@ -14,8 +14,7 @@ from planrun._plan.results import Result, failed, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
 from planrun._tools.mcp.elicitation import Caller, Elicitations
-from planrun._tools.mcp.gateways import lost_call, tells_of_loss
-from planrun._tools.mcp.replies import is_relayed_loss, result_of
+from planrun._tools.mcp.replies import is_relayed_loss, lost_call, result_of, tells_of_loss
 from planrun._tools.provider import Attempt, Tool, nobody
 
 Request: TypeAlias = Callable[[str, dict[str, Json]], Awaitable[dict[str, Any]]]

@@ -16,7 +16,7 @@ from planrun._plan.wording import encodable
 from planrun._tools.builtins.workspace import OutsideWorkspace, Workspace
 
 
-class Order(Struct, frozen=True):
+class TaskArguments(Struct, frozen=True):
     task: Annotated[str, Meta(pattern=r"\S")]
     need: str = ""
     executor: str = ""
@@ -26,32 +26,34 @@ class Order(Struct, frozen=True):
     isolate: bool = False
 
 
-def read_order(args: Json) -> Order:
+def read_arguments(args: Json) -> TaskArguments:
     try:
-        return msgspec.convert(args, Order)
+        return msgspec.convert(args, TaskArguments)
     except msgspec.ValidationError as error:
         message = f"A computed key of the task is wrong: {error}.".replace("`$.", "`")
         raise Mistake(message, "task, dir and each item of check must give text, and task must not be blank.") from None
 
 
-def directory_of(order: Order, workspace: Workspace) -> Path | Result:
+def directory_of(arguments: TaskArguments, workspace: Workspace) -> Path | Result:
     """Where to work, unless it can be seen that the agent's time would be wasted."""
     try:
-        directory = workspace.resolve(order.dir)
+        directory = workspace.resolve(arguments.dir)
         os.scandir(directory).close()
     except OutsideWorkspace as outside:
         return failed("DENIED", encodable(str(outside)), outside.hint, "none")
     except (OSError, ValueError) as error:
-        message = f"The task's dir {order.dir!r} cannot be entered: {getattr(error, 'strerror', error)}."
+        message = f"The task's dir {arguments.dir!r} cannot be entered: {getattr(error, 'strerror', error)}."
         return failed("BAD_ARGUMENTS", message, "A relative one starts at the workspace.", "none")
     # A program that is given by its path may be one that the task is to write.
-    if order.check and "/" not in order.check[0] and not shutil.which(order.check[0]):
-        hint = "Give its arguments apart from its name." if " " in order.check[0] else "Install it, or give its path."
-        return failed("NOT_EXECUTABLE", f"The check's program {order.check[0]!r} is not on PATH.", hint, "none")
+    if arguments.check and "/" not in arguments.check[0] and not shutil.which(arguments.check[0]):
+        hint = (
+            "Give its arguments apart from its name." if " " in arguments.check[0] else "Install it, or give its path."
+        )
+        return failed("NOT_EXECUTABLE", f"The check's program {arguments.check[0]!r} is not on PATH.", hint, "none")
     return directory
 
 
-def order_faults(args: dict[str, Json], workspace: Workspace) -> Iterator[Fault]:
+def task_faults(args: dict[str, Json], workspace: Workspace) -> Iterator[Fault]:
     """What the plan's text alone shows to be wrong."""
     if isinstance(check := args.get("check"), list) and check[:1] == [""]:
         yield Fault(("check",), "The name of its program is empty.", "Write it as in [pytest, -q].")

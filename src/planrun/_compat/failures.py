@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+from planrun._agents.protocol import MISSING_PROGRAM_HINT
+
 
 class CliFailure(Enum):
     DispatchFailed = "DISPATCH_FAILED"
@@ -38,10 +40,7 @@ _HINTS = {
         "{name} started but did not finish. Inspect the tree and its diff before you dispatch the task again; "
         "raise timeout_ms, or split the task."
     ),
-    CliFailure.NotExecutable: (
-        "The program of the executor {name} is unavailable. Install it and put it on the server's PATH, or give its "
-        "absolute path. Nothing is installed automatically, and nothing is reported as a success."
-    ),
+    CliFailure.NotExecutable: MISSING_PROGRAM_HINT,
     CliFailure.SignalKilled: (
         "{name} was ended by a signal. Suspect a crash or a lack of memory, not a missing program. "
         "Report it with its stderr, and trust the files on disk."

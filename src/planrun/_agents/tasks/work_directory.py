@@ -9,15 +9,14 @@ from tempfile import gettempdir
 
 from msgspec.structs import replace
 
-from planrun._agents.tasks.changes import differences, survey
-from planrun._agents.tasks.git import Git, GitFailed
+from planrun._agents.tasks.git import Git, GitFailed, differences, file_stamps
 from planrun._agents.tasks.worktree import Clash, Worktree
 from planrun._plan.results import Failure, Result, failed
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable, listing
 
 
-class Site:
+class WorkDirectory:
     """Its methods raise GitFailed."""
 
     def __init__(self, git: Git, is_isolated: bool, worktrees: Path | None) -> None:
@@ -53,21 +52,21 @@ class Site:
         """The set is filled, when the block ends, with the files that changed in it."""
         git = self._home.at(self.root)
         changed: set[str] = set()
-        before = await survey(git)
+        before = await file_stamps(git)
         yield changed
-        changed |= differences(before, await survey(git))
+        changed |= differences(before, await file_stamps(git))
         self._changed |= changed
 
     @asynccontextmanager
     async def delivering(self, result: Result, stop: Stop) -> AsyncIterator[Result]:
-        """Apply an isolated task's success. The turn lasts to the block's end, so a race's loser hears of it first."""
+        """Apply an isolated task's success. The lock lasts to the block's end, so a race's loser hears of it first."""
         if not (worktree := self._worktree):
             yield result
             return
         if not result.ok:
             yield await self.set_aside(result)
             return
-        async with worktree.turn(stop):
+        async with worktree.locked(stop):
             try:
                 if self._changed:
                     await worktree.apply(self._changed, stop)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from planrun._agents.protocol import ExecResult
-from planrun._agents.tasks.site import Site
+from planrun._agents.tasks.work_directory import WorkDirectory
 from planrun._plan.questions import Usage
 from planrun._plan.results import Result, failed
 from planrun._plan.wording import encodable
@@ -34,7 +34,7 @@ def usage_of(model: str, tokens_in: int, tokens_out: int, cost: float) -> Usage:
     return Usage(model, tokens_in, tokens_out, cost if 0 <= cost < _ABSURD else 0.0)
 
 
-class Account:
+class TaskSummary:
     def __init__(self) -> None:
         self.executor = ""
         self.verified = False
@@ -53,7 +53,7 @@ class Account:
     def total(self, name: str) -> Any:
         return sum(attempt[name] for attempt in self._attempts)
 
-    def report(self, result: Result, site: Site | None) -> Result:
+    def report(self, result: Result, work_directory: WorkDirectory | None) -> Result:
         receipt = ExecResult(
             result.ok,
             result.text,
@@ -66,7 +66,7 @@ class Account:
             result.failure.message if result.failure else "" if result.ok else "canceled",
         )
         more: dict[str, Any] = {"verified": self.verified, "attempts": list(map(dict, self._attempts))}
-        more["changed_files"] = site.changed_files if site else []
-        if site and site.aside:
-            more["set_aside"] = encodable(str(site.aside))
+        more["changed_files"] = work_directory.changed_files if work_directory else []
+        if work_directory and work_directory.aside:
+            more["set_aside"] = encodable(str(work_directory.aside))
         return replace(result, data=receipt.to_json() | more)

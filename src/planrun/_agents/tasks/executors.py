@@ -7,8 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from planrun._agents.agent import ExecutorSettings, Kind
-from planrun._agents.attribution import executor_missing_hint
-from planrun._agents.protocol import DELEGATE, MANUAL, Executor
+from planrun._agents.protocol import DELEGATE, MANUAL, MISSING_PROGRAM_HINT, Executor
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import ConfigError, Mistake
 from planrun._plan.wording import suggest
@@ -19,14 +18,14 @@ KNOWN_PROGRAMS: tuple[Kind, ...] = ("aider", "atomcode", "claude", "codex", "gem
 _REGISTERED = "registered"
 
 
-class Member(NamedTuple):
+class ExecutorEntry(NamedTuple):
     name: str
     settings: ExecutorSettings
-    plugged: Executor | None = None
+    in_python: Executor | None = None
 
     @property
     def kind(self) -> str:
-        return "python" if self.plugged else self.settings.kind
+        return "python" if self.in_python else self.settings.kind
 
     @property
     def is_handed_over(self) -> bool:
@@ -34,14 +33,14 @@ class Member(NamedTuple):
         return self.kind in ("manual", "delegate")
 
 
-class Roster:
+class KnownExecutors:
     def __init__(
-        self, configured: Mapping[str, ExecutorSettings], plugged: Iterable[Executor], ofm_endpoint: str
+        self, configured: Mapping[str, ExecutorSettings], in_python: Iterable[Executor], ofm_endpoint: str
     ) -> None:
         """`ofm_endpoint` is for the ofm executors that name none."""
         self.ofm_endpoint = ofm_endpoint.strip()
-        self._own = {name: Member(name, settings) for name, settings in configured.items()}
-        for executor in plugged:
+        self._own = {name: ExecutorEntry(name, settings) for name, settings in configured.items()}
+        for executor in in_python:
             if not isinstance(executor, Executor):
                 raise ConfigError(f"{executor!r} is no Executor: it needs the methods name and run.")
             if (name := executor.name()) in self._own:
@@ -50,22 +49,22 @@ class Roster:
                 abilities = msgspec.convert(getattr(executor, "abilities", [ANYTHING]), list[str])
             except msgspec.ValidationError:
                 raise ConfigError(f"The abilities of the executor {name!r} must be a list of strings.") from None
-            self._own[name] = Member(name, ExecutorSettings("command", abilities), executor)
+            self._own[name] = ExecutorEntry(name, ExecutorSettings("command", abilities), executor)
 
-    def own(self) -> dict[str, Member]:
+    def own(self) -> dict[str, ExecutorEntry]:
         """Those of the config and the program. If there are none, the agents on PATH, and ofm if it has an endpoint."""
         if self._own:
             return self._own
         found = [ExecutorSettings(kind, [ANYTHING]) for kind in KNOWN_PROGRAMS if shutil.which(kind)]
         # It edits no files, so it claims no ability.
         found += [ExecutorSettings("ofm")] if self.ofm_endpoint else []
-        return {settings.kind: Member(settings.kind, settings) for settings in found}
+        return {settings.kind: ExecutorEntry(settings.kind, settings) for settings in found}
 
-    def members(self, ledger: Ledger) -> dict[str, Member]:
+    def entries(self, ledger: Ledger) -> dict[str, ExecutorEntry]:
         """A registered name stands for a client that does the work itself. It never becomes a program."""
         handed_over = {DELEGATE: ExecutorSettings("delegate"), MANUAL: ExecutorSettings("manual")}
         handed_over |= {name: ExecutorSettings("delegate", tags) for name, tags in registered(ledger).items()}
-        return {name: Member(name, settings) for name, settings in handed_over.items()} | self.own()
+        return {name: ExecutorEntry(name, settings) for name, settings in handed_over.items()} | self.own()
 
     def register(self, ledger: Ledger, name: str, abilities: list[str]) -> None:
         if name in self.own():
@@ -81,11 +80,11 @@ def clear_registered(ledger: Ledger) -> None:
     ledger.save(_REGISTERED, {})
 
 
-def named(members: Mapping[str, Member], name: str) -> Member:
-    if name in members:
-        return members[name]
-    hint = suggest(name, members)
+def named(entries: Mapping[str, ExecutorEntry], name: str) -> ExecutorEntry:
+    if name in entries:
+        return entries[name]
+    hint = suggest(name, entries)
     if name in (*KNOWN_PROGRAMS, "ofm"):
         hint = f'Add [executors.{name}] with kind = "{name}" to planrun.toml.'
-        hint = hint if name == "ofm" or shutil.which(name) else executor_missing_hint(name)
+        hint = hint if name == "ofm" or shutil.which(name) else MISSING_PROGRAM_HINT.format(name=name)
     raise Mistake(f"There is no executor {name!r}.", hint)
