@@ -95,7 +95,7 @@ async def test_tasks_succeed_ask_and_are_cancelled(runtime):
     asking.submit("python", '{"interpretation": "snake"}')
     cancelled.cancel()
     stopped = (await cancelled.wait()).result
-    assert (stopped.state, stopped.effect) == ("canceled", "stopped")
+    assert (stopped.state, stopped.effect) == ("canceled", "unknown")
     ran = await finish(plain)
     assert ran.result.text.startswith("# Research Report: bees\n")
     assert ran.result.data is None

@@ -69,7 +69,12 @@ class CallWork:
             if not tool.job:
                 return failed("NOT_EXECUTABLE", f"{tool.cap} is no longer a job.", "Check on it by hand.", "unknown")
             return await self._shared.jobs.pick_up(provider, tool, attempt)
-        if not (tool.read_only or keeps_secrets(tool)) and (warning := self._shared.secrets.warning(tool.cap, args)):
+        secrets = self._shared.secrets
+        if (
+            secrets.values
+            and not (tool.read_only or keeps_secrets(tool))
+            and (warning := secrets.warning(tool.cap, args))
+        ):
             attempt.report(Progress(message=warning, warning=True))
         if tool.job:
             return await self._shared.jobs.run(provider, tool, args, attempt)

@@ -31,10 +31,11 @@ def too_deep(args: dict[str, Json], levels: int = _DEEPEST) -> list[Fault]:
     return [
         Fault((name,), f"It is {kind_of(value)} that nests more than {levels} levels deep.", hint)
         for name, value in args.items()
-        if nests_deeper(value, levels)
+        if isinstance(value, _CONTAINERS) and nests_deeper(value, levels)
     ]
 
 
 def without_deep_data(result: Result) -> Result:
     """Data this deep was parsed from the text, so nothing is lost."""
-    return replace(result, data=None) if nests_deeper(result.data, _DEEPEST) else result
+    is_too_deep = len(result.text) > 2 * _DEEPEST and nests_deeper(result.data, _DEEPEST)
+    return replace(result, data=None) if is_too_deep else result
