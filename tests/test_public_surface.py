@@ -13,12 +13,12 @@ import msgspec
 import planrun
 import planrun.executors
 from planrun._faces.cli import main, robonix_executor
-from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.program import Exit
 from planrun._plan.keys import CONTROL_FORMS, KINDS
 from planrun._plan.results import RECORD_FIELDS, Effect, FailureKind, State
 from planrun._record.flat import EventKind
 from planrun._service.config import Config
-from planrun._service.local.executor import ALL_TOOLS
+from planrun._service.local.builtins import ALL_TOOLS
 from tests.mcp_face.host import hosting
 
 

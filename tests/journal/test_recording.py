@@ -118,7 +118,7 @@ async def test_a_cancel_does_not_wait_for_a_locked_database(home, workspace):
 
 async def test_a_start_that_is_cancelled_leaves_no_run(home, monkeypatch):
     async with Runtime() as runtime:
-        writer, _ = runtime._core._recording
+        writer, _ = runtime._runs._recording
         submitted, submit = asyncio.Event(), writer.submit
         monkeypatch.setattr(writer, "submit", lambda *write: (submit(*write), submitted.set()))
         with database_of(home) as database:

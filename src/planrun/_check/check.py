@@ -1,10 +1,10 @@
 """The check: everything that can be known about a plan before its first step."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from planrun._agents.tasks.arguments import task_faults
 from planrun._check.build import build_plan
+from planrun._check.checked import CheckedPlan
 from planrun._check.expressions import check_expressions, names_in
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
@@ -19,12 +19,6 @@ from planrun._tools.catalog import BUILTINS, Catalog, Unlisted
 from planrun._tools.provider import Tool
 
 _SAY_SO = "If it is, add idempotent: true."
-
-
-class CheckedPlan(NamedTuple):
-    root: Node
-    inputs: Mapping[str, Json]
-    evaluator: Evaluator
 
 
 async def check_plan(document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared) -> CheckedPlan:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from planrun._agents.tasks.costs import Budget
-from planrun._check.check import CheckedPlan
+from planrun._check.checked import CheckedPlan
 from planrun._check.preflight import preflight
 from planrun._engine.controls import Controls
 from planrun._engine.host import Host
@@ -24,7 +24,8 @@ from planrun._record.flat import Event, node_ended
 from planrun._record.recorder import Recorder
 from planrun._record.resume import effect_of
 from planrun._record.view import RunView
-from planrun._service.control.listing import Listed, Op, ops_of
+from planrun._service.control.listing import Op, ops_of
+from planrun._service.control.listing import RunListing as Listed
 from planrun._service.local.host import Backend, Stage
 from planrun._service.resuming import LeftJob, Resumption, spent_in
 from planrun._steps.context import Shared

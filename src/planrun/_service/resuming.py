@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from planrun._check.check import CheckedPlan, check_again
+from planrun._check.check import check_again
+from planrun._check.checked import CheckedPlan
 from planrun._journal.reopening import Reopened
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.nodes import Call, Node, walk

@@ -4,60 +4,59 @@ import asyncio
 from typing import Any
 
 from planrun._faces.cli.display.text import as_json, complain, say
-from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.options import SharedOptions
+from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import read_plan
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.runtime import local_runs_for, runs_for
 from planrun._faces.report.mermaid import flowchart
 from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
 from planrun._plan.nodes import Json, Node
 from planrun._plan.wording import harmless
-from planrun._service.control.forms import read_form
-from planrun._service.local.core import Core
-from planrun._service.stray_caps import stray_caps
+from planrun._service.control.requests import read_form
 from planrun._tools.provider import Tool
 from planrun._tools.summaries import tool_as_json, tool_in_brief
 
 
-def check_plan(setup: Setup, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
-    core = setup.starter(recorded=False)
+def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
+    runs = runs_for(options, recorded=False)
 
     async def check(document: Json) -> Node:
-        async with core:
-            root = (await core.check(document, inputs)).root
-            for warning in await stray_caps(core.config, core.catalog, root) if isinstance(core, Core) else ():
+        async with runs:
+            root, warnings = await runs.check(document, inputs)
+            for warning in warnings:
                 complain(f"planrun: warning: {warning}")
             return root
 
     try:
-        document = read_plan(plan, core)
+        document = read_plan(plan, runs)
         root = None if read_form(document) else asyncio.run(check(document))
         if mermaid and root is None:
             raise refusal("op", "A control request has no steps to draw.", "Leave out --mermaid.")
     except PlanError as error:
-        if setup.as_json:
+        if options.as_json:
             say(as_json({"ok": False, "problems": error.problems}))
         raise
     chart = {"mermaid": flowchart(root)} if mermaid and root else {}
     in_words = chart.get("mermaid", "The plan has no problems. Nothing ran.")
-    say(as_json({"ok": True, "problems": [], **chart}) if setup.as_json else in_words)
+    say(as_json({"ok": True, "problems": [], **chart}) if options.as_json else in_words)
     return Exit.SUCCEEDED
 
 
-def list_tools(setup: Setup, name: str | None) -> Exit:
-    core = setup.core(recorded=False)
-    one_tool = name is not None and name not in core.catalog.providers
+def list_tools(options: SharedOptions, name: str | None) -> Exit:
+    runs = local_runs_for(options, recorded=False)
+    one_tool = name is not None and name not in runs.catalog.providers
 
     async def ask() -> tuple[list[Tool], list[str]]:
-        async with core:
+        async with runs:
             if name is None or not one_tool:
-                return await core.list_tools([name] if name else [])
-            found = (await core.catalog.resolve([name]))[name]
+                return await runs.list_tools([name] if name else [])
+            found = (await runs.catalog.resolve([name]))[name]
             if isinstance(found, Mistake):
                 raise ConfigError(f"{found.message} {found.hint}")
             return [found], []
 
     tools, failures = asyncio.run(ask())
-    if setup.as_json:
+    if options.as_json:
         say(as_json({"tools": list(map(tool_as_json, tools)), "errors": failures}))
     elif one_tool:
         say(harmless(f"{tools[0].cap}\n\n{tools[0].description.strip()}\n\n{as_json(tools[0].schema, indent=2)}"))

@@ -2,40 +2,35 @@
 
 from planrun._faces.cli.display import text
 from planrun._faces.cli.display.text import complain, say
-from planrun._faces.cli.exits import Exit
-from planrun._faces.cli.setup import open_journal
-from planrun._journal.journal import Journal
+from planrun._faces.cli.options import TEMPORAL
+from planrun._faces.cli.program import Exit
 from planrun._plan.wording import count, harmless
 from planrun._record.flat import MOMENTS
-from planrun._service.control import remote
-from planrun._service.control.requests import Report, Request, reply_to
+from planrun._service.control.requests import ControlResult, Request, reply_to
+from planrun._service.opening import open_records
+from planrun._service.records import NotRunning
 
 
 def control(request: Request, as_json: bool, *, unknown_is_fine: bool = False) -> Exit:
-    with open_journal() as journal:
-        report = remote.send(journal, request) if isinstance(journal, Journal) else journal.send(request)
-        if not (report.runs or report.error or request.action == "cancel_all" or unknown_is_fine):
-            record = journal._named(request.target)
-            state = record.state
-            # A run that has ended needs no cancel. One whose process died may have left work going.
-            if request.action != "cancel" or state == "interrupted":
-                was = "was interrupted" if state == "interrupted" else "has ended"
-                see = f"planrun show {text.run_in_command(record.run)}"
-                report.error = f"Run {request.target} is not running: it {was}. See: {see}"
+    with open_records(TEMPORAL.get()) as records:
+        try:
+            result = records.send(request) if unknown_is_fine else records.control(request)
+        except NotRunning as late:
+            result = ControlResult(error=f"{late} See: planrun show {text.run_in_command(late.run)}")
     if as_json:
-        say(text.as_json(reply_to(request, report)))
-    elif report.runs or not report.error:
-        say(harmless("\n".join([_in_words(request, report), *(f"Note: {note}." for note in report.notes)])))
-    if not report.error:
+        say(text.as_json(reply_to(request, result)))
+    elif result.runs or not result.error:
+        say(harmless("\n".join([_in_words(request, result), *(f"Note: {note}." for note in result.notes)])))
+    if not result.error:
         return Exit.SUCCEEDED
-    complain(f"planrun: {report.error}")
-    return Exit.REFUSED if report.completed else Exit.FAILED
+    complain(f"planrun: {result.error}")
+    return Exit.REFUSED if result.completed else Exit.FAILED
 
 
-def _in_words(request: Request, report: Report) -> str:
-    if not report.runs:
+def _in_words(request: Request, result: ControlResult) -> str:
+    if not result.runs:
         return "No active runs." if request.action == "cancel_all" else f"Run {request.target} is not running."
-    runs = f"run {report.runs[0]}" if len(report.runs) == 1 else count(len(report.runs), "run")
+    runs = f"run {result.runs[0]}" if len(result.runs) == 1 else count(len(result.runs), "run")
     if request.action == "stop_at":
         return f"Set {runs} to stop {'before' if MOMENTS[request.when] == 'on_enter' else 'after'} {request.op_id}."
     if request.action == "pause":
@@ -46,4 +41,4 @@ def _in_words(request: Request, report: Report) -> str:
         return f"{done} {request.op_id} in {runs}."
     if request.action == "continue":
         return f"Continued {runs}."
-    return f"Cancelled {runs}." if report.completed else f"Cancelling {runs}; not ended yet."
+    return f"Cancelled {runs}." if result.completed else f"Cancelling {runs}; not ended yet."

@@ -1,9 +1,8 @@
-"""`planrun ps`, `show` and `prune`: they need the journal, and nothing else."""
+"""`planrun ps`, `show` and `prune`: they need the records of runs, and nothing else."""
 
 import os
 import stat
 import time
-from itertools import islice
 from typing import Any
 
 from planrun._faces.cli.display import text
@@ -11,35 +10,29 @@ from planrun._faces.cli.display.choice import choose_display
 from planrun._faces.cli.display.ending import details_of
 from planrun._faces.cli.display.lines import JsonLines
 from planrun._faces.cli.display.text import complain, duration, say
-from planrun._faces.cli.setup import open_journal
-from planrun._journal.journal import Journal, RunRecord
+from planrun._faces.cli.options import TEMPORAL
 from planrun._plan.errors import PlanrunError
-from planrun._plan.results import ACTIVE
 from planrun._plan.wording import count, encodable, one_line
-from planrun._record.view import RunView
-from planrun._service.control.remote import listed
-
-_BATCH = 1000
-_FOLLOW_SECONDS = 0.05
+from planrun._service.opening import open_records, prune_journal
+from planrun._service.records import Records, RunRecord
 
 
 def list_runs(past: int | None, as_json: bool) -> None:
     """The active runs, with up to `past` others."""
-    with open_journal() as journal:
-        found = journal.runs(active=True) + (journal.runs(limit=past) if past else [])
-        records = sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
+    with open_records(TEMPORAL.get()) as records:
+        found = records.recent(past)
         if as_json:
-            plans = [_as_plan(journal._replay(record.run), record) for record in records]
+            plans = [_as_plan(records, record) for record in found]
             say(text.as_json({"count": len(plans), "plans": plans}))
-        elif records:
-            say(_table(records))
+        elif found:
+            say(_table(found))
         else:
             say("No runs yet." if past else "No active runs. See past ones with: planrun ps --all")
 
 
-def _as_plan(view: RunView, record: RunRecord) -> dict[str, Any]:
+def _as_plan(records: Records, record: RunRecord) -> dict[str, Any]:
     times = {"run": record.run, "state": record.state, "started": record.started, "ended": record.ended}
-    return listed(view, record).summary() | times
+    return records.listing(record).summary() | times
 
 
 def _table(records: list[RunRecord]) -> str:
@@ -53,30 +46,16 @@ def _table(records: list[RunRecord]) -> str:
 
 
 def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
-    with Journal._sound() as journal:
-        pruned = journal.prune(older_than, dry_run=dry_run)
+    pruned = prune_journal(older_than, dry_run=dry_run)
     in_words = f"{'Would delete' if dry_run else 'Deleted'} {count(len(pruned), 'run')}."
     say(text.as_json({"count": len(pruned), "runs": pruned, "dry_run": dry_run}) if as_json else in_words)
 
 
 def show_run(run_id: str, as_json: bool, follow: bool) -> None:
-    with open_journal() as journal:
-        run_id = journal._named(run_id).run
-        display = choose_display(lambda: journal._view(run_id), as_json=as_json, live=follow)
-        seen = 0
-        while True:
-            # The state first: whatever happened before it is then among the events.
-            state = journal.run(run_id).state
-            events = journal.events(run_id, after=seen)
-            while batch := list(islice(events, _BATCH)):
-                display.update(batch)
-                seen = batch[-1].seq
-                if batch[-1].event == "plan_complete":
-                    state = journal.run(run_id).state
-            if not follow or state not in ACTIVE:
-                break
-            display.update([])
-            time.sleep(_FOLLOW_SECONDS)
+    with open_records(TEMPORAL.get()) as records:
+        run_id = records.named(run_id).run
+        display = choose_display(lambda: records.blank_view(run_id), as_json=as_json, live=follow)
+        state = records.watch(run_id, display.update, follow=follow)
     display.finish(state)
     if as_json and state == "interrupted":
         complain(f"planrun: run {run_id} was interrupted, so its events have no end.")
@@ -85,15 +64,10 @@ def show_run(run_id: str, as_json: bool, follow: bool) -> None:
 def write_report(run_id: str, path: str, as_json: bool) -> None:
     from planrun._faces.report.page import render_page
 
-    with open_journal() as journal:
-        run_id = journal._named(run_id).run
-        state, events = journal.run(run_id).state, list(journal.events(run_id))
-        view = journal._view(run_id)
-    for event in events:
-        view.apply(event)
-    # It may have ended while it was being read.
-    ended = view.end.state if view.end and state in ACTIVE else None
-    page = render_page(view, events, ended or state, time.time())
+    with open_records(TEMPORAL.get()) as records:
+        run_id = records.named(run_id).run
+        view, state, events = records.snapshot(run_id, with_events=True)
+    page = render_page(view, events, state, time.time())
     if path == "-":
         say(page)
         return
@@ -114,10 +88,10 @@ def _write_for_owner(path: str, content: str) -> None:
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:
-    with open_journal() as journal:
-        run_id = journal._named(run_id).run
-        row = journal._replay(run_id).reached(op_id)
+    with open_records(TEMPORAL.get()) as records:
+        run_id = records.named(run_id).run
+        row = records.view(run_id).reached(op_id)
         if as_json:
-            JsonLines().update([event for event in journal.events(run_id) if event.op_id == op_id])
+            JsonLines().update([event for event in records.events(run_id) if event.op_id == op_id])
         else:
             say("\n".join(line for line, _ in details_of(row)))

@@ -1,13 +1,25 @@
 """The options that commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from planrun._faces.cli.setup import TEMPORAL
-
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+
+TEMPORAL: ContextVar[str | None] = ContextVar("temporal", default=None)
+"""The value of --temporal. It says where runs are, which all that finds or names one has to know."""
+
+
+class SharedOptions(NamedTuple):
+    mcp: str | None
+    config: str | None
+    workspace: str | None
+    as_json: bool
+    sandbox: bool = False
+    worker: str | None = None
+
 
 temporal_option = click.option(
     "--temporal",

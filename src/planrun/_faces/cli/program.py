@@ -4,10 +4,18 @@ import gc
 import io
 import os
 import sys
+from enum import IntEnum
 
 import click
 
-from planrun._faces.cli.exits import Exit
+
+class Exit(IntEnum):
+    SUCCEEDED = 0
+    FAILED = 1
+    REFUSED = 2
+    CANCELED = 3
+    UNDECIDED = 4
+    INTERRUPTED = 130
 
 
 def run_program(command: click.Command, name: str) -> None:
@@ -33,8 +41,7 @@ def run_program(command: click.Command, name: str) -> None:
 
 
 def _report(error: Exception) -> Exit:
-    from planrun._faces.cli.display.problems import refusal_text
-    from planrun._faces.cli.display.text import complain
+    from planrun._faces.cli.display.text import complain, refusal_text
     from planrun._plan.errors import PlanError, PlanrunError
 
     if isinstance(error, PlanrunError):

@@ -5,23 +5,17 @@ import os
 import sys
 import termios
 from contextlib import suppress
-from typing import Protocol
 
 from planrun._faces.cli.display.choice import Display
 from planrun._faces.cli.display.questions import how_to_answer, question_text
 from planrun._faces.cli.display.text import complain
 from planrun._plan.questions import Answer
 from planrun._record.flat import Event
+from planrun._service.runs import RunControls
 
 _PROMPTS = {"approval": "Approve? [y/n] ", "input": "Answer with JSON, y for the defaults, or n: "}
 _WORDS = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}
 _CHANGE_OVER_SECONDS = 1
-
-
-class Answering(Protocol):
-    def is_asking(self, question: Event) -> bool: ...
-
-    def answer(self, op_id: str, answer: Answer) -> None: ...
 
 
 def _is_at_terminal() -> bool:
@@ -32,7 +26,7 @@ def _is_at_terminal() -> bool:
 
 
 class Prompter:
-    def __init__(self, controls: Answering, display: Display) -> None:
+    def __init__(self, controls: RunControls, display: Display) -> None:
         self._controls = controls
         self._display = display
         self._open: dict[str | None, Event] = {}

@@ -7,52 +7,38 @@ from typing import Any
 
 from planrun._faces.cli.display import text
 from planrun._faces.cli.display.text import complain, say, typed
-from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.options import TEMPORAL, SharedOptions
+from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import see_through
-from planrun._faces.cli.setup import TEMPORAL, Setup
-from planrun._journal.journal import Journal
+from planrun._faces.cli.runtime import runs_for
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.wording import count, one_line, shorten
+from planrun._record.decisions import Decisions
 
 _MOST_IN_FULL = 20
 
 
-def resume_run(
-    setup: Setup, run_id: str, rerun: list[str], skip: list[str], budget: float | None, detached: bool
-) -> Exit:
-    core = (setup if TEMPORAL.get() else _as_it_was(setup, run_id)).starter()
+def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget: float | None, detached: bool) -> Exit:
+    runs = runs_for(options, to_resume=run_id)
     try:
-        return see_through(core, partial(core.resume, run_id, rerun, skip, budget), setup.as_json, detached)
+        return see_through(runs, partial(runs.resume, run_id, decisions, budget), options.as_json, detached)
     except DecisionNeeded as needed:
-        if setup.as_json:
+        if options.as_json:
             head = {"event": "decision_needed", "version": 1, "run": run_id, "seq": 0, "time": time.time()}
             say(text.as_json(head | {"doubts": needed.doubts}))
         # Nothing was recorded, so the next command has to say all that this one said.
         given: dict[str, list[Any]] = {
-            "mcp": [setup.mcp],
-            "config": [setup.config],
+            "mcp": [options.mcp],
+            "config": [options.config],
             "budget": [budget],
             "temporal": [TEMPORAL.get()],
-            "worker": [setup.worker],
-            "rerun": rerun,
-            "skip": skip,
+            "worker": [options.worker],
+            **decisions._asdict(),
         }
-        options = [f"--{name}={value}" for name, values in given.items() for value in values if value is not None]
-        options += ["--sandbox"] * setup.sandbox
-        complain(_in_words(needed, shlex.join(["planrun", "resume", run_id, *options])))
+        flags = [f"--{name}={value}" for name, values in given.items() for value in values if value is not None]
+        flags += ["--sandbox"] * options.sandbox
+        complain(_in_words(needed, shlex.join(["planrun", "resume", run_id, *flags])))
         return Exit.UNDECIDED
-
-
-def _as_it_was(setup: Setup, run_id: str) -> Setup:
-    with Journal._sound() as journal:
-        origin = journal._origin(run_id)
-    return setup._replace(
-        mcp=setup.mcp or origin.mcp,
-        config=setup.config or origin.config,
-        workspace=setup.workspace or origin.workspace,
-        sandbox=setup.sandbox or origin.sandbox,
-        reads_defaults=False,
-    )
 
 
 def _in_words(needed: DecisionNeeded, command: str) -> str:

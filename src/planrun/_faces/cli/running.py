@@ -1,69 +1,63 @@
-"""`planrun run`."""
+"""`planrun run`: it starts a run, and shows it until it ends or leaves it going in a process of its own."""
 
 import asyncio
 import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from planrun._faces.cli.controlling import control
-from planrun._faces.cli.detaching import detach
 from planrun._faces.cli.display import text
 from planrun._faces.cli.display.choice import choose_display
 from planrun._faces.cli.display.text import complain, say
-from planrun._faces.cli.exits import Exit
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.options import SharedOptions
+from planrun._faces.cli.program import Exit
+from planrun._faces.cli.runtime import runs_for
 from planrun._faces.cli.watcher import Watcher
 from planrun._faces.signals import Signals
 from planrun._plan.nodes import Json
 from planrun._record.view import RunView
-from planrun._service.control.forms import read_form
-from planrun._service.execution import Execution
-from planrun._service.local.core import Core
+from planrun._service.control.requests import read_form
+from planrun._service.runs import LiveRun, Runs
 
-if TYPE_CHECKING:
-    from planrun._service.temporal.remote_core import RemoteCore
-    from planrun._service.temporal.remote_run import RemoteRun
+_Start: TypeAlias = Callable[[], Coroutine[None, None, LiveRun]]
 
-_Start: TypeAlias = Callable[[], Coroutine[None, None, "Execution | RemoteRun"]]
-
+_STARTED = b"started"
 _EXITS = {"succeeded": Exit.SUCCEEDED, "failed": Exit.FAILED, "canceled": Exit.CANCELED}
 
 
-def read_plan(plan: str, core: "Core | RemoteCore") -> Json:
-    return core.read(sys.stdin.buffer.read(core.limits.plan_bytes + 1) if plan == "-" else Path(plan))
+def read_plan(plan: str, runs: Runs) -> Json:
+    return runs.read(sys.stdin.buffer.read(runs.limits.plan_bytes + 1) if plan == "-" else Path(plan))
 
 
 def run_plan(
-    setup: Setup, plan: str, inputs: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
+    options: SharedOptions, plan: str, inputs: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
 ) -> Exit:
-    core = setup.starter()
-    document = read_plan(plan, core)
+    runs = runs_for(options)
+    document = read_plan(plan, runs)
     if request := read_form(document):
-        return control(request, setup.as_json, unknown_is_fine=True)
-    return see_through(core, partial(core.start, document, inputs, run_id, budget), setup.as_json, detached)
+        return control(request, options.as_json, unknown_is_fine=True)
+    return see_through(runs, partial(runs.start, document, inputs, run_id, budget), options.as_json, detached)
 
 
-def see_through(core: "Core | RemoteCore", start: _Start, as_json: bool, detached: bool) -> Exit:
+def see_through(runs: Runs, start: _Start, as_json: bool, detached: bool) -> Exit:
     """Start a run, and show it until it ends, or leave it going."""
-    # A run on Temporal needs no process here.
-    let_go = detach() if detached and isinstance(core, Core) else None
-    return asyncio.run(_run(core, start, as_json, detached, let_go))
+    let_go = _detach() if detached and runs.needs_this_process else None
+    return asyncio.run(_run(runs, start, as_json, detached, let_go))
 
 
-async def _run(
-    core: "Core | RemoteCore", start: _Start, as_json: bool, detached: bool, let_go: Callable[[], None] | None
-) -> Exit:
+async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go: Callable[[], None] | None) -> Exit:
     def stop(reason: str, hurry: bool) -> None:
         # Until a run has started there is nothing to wind down, and so nothing to wait for.
-        core.stop_all(reason, hurry=hurry or starting.cancel())
+        runs.stop_all(reason, hurry=hurry or starting.cancel())
 
-    async with core:
+    async with runs:
         starting = asyncio.create_task(start())
-        signals = Signals(stop, heeds_hangup=isinstance(core, Core))
+        signals = Signals(stop, heeds_hangup=runs.needs_this_process)
         await asyncio.wait([starting])
         if starting.cancelled():
             complain("planrun: stopped during the check. Nothing ran.")
@@ -87,3 +81,36 @@ async def _run(
 
 def _exit_for(state: str, signals: Signals) -> Exit:
     return Exit.INTERRUPTED if state == "canceled" and signals.first == signal.SIGINT else _EXITS[state]
+
+
+def _detach() -> Callable[[], None]:
+    """Fork. Only the child returns, with what to call once its run has started; the parent exits then, or with it.
+
+    Call this before any thread is started.
+    """
+    from_child, to_parent = os.pipe()
+    if child := os.fork():
+        os.close(to_parent)
+        sys.exit(_wait_for_start(child, from_child))
+    os.close(from_child)
+    os.setsid()
+
+    def let_go() -> None:
+        # Whoever reads our output is waiting for it to close.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+        os.close(nowhere)
+        with open(to_parent, "wb", buffering=0) as pipe, suppress(BrokenPipeError):  # noqa: PTH123
+            pipe.write(_STARTED)
+
+    return let_go
+
+
+def _wait_for_start(child: int, from_child: int) -> int:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: os.kill(child, number))
+    if os.read(from_child, len(_STARTED)):
+        return 0
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return code if code >= 0 else 128 - code

@@ -3,28 +3,32 @@
 import os
 from typing import Any
 
+from planrun._faces.cli.runtime import local_runs_for
+
 # Before gRPC is imported. Its own log would repeat, less clearly, what we report.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from planrun._faces.cli.lasting import start_log, until_signalled
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.daemon import start_log, until_signalled
+from planrun._faces.cli.options import SharedOptions
 from planrun._faces.robonix.access import read_access
 from planrun._faces.robonix.serving import Serving, serve
 from planrun._faces.robonix.upstream_settings import UpstreamSettings
 from planrun._plan.errors import ConfigError
-from planrun._service.local.core import Core
+from planrun._service.machine import LocalRuns
 
 _OPEN_TO_ALL = "with neither TLS nor a token, anyone who can reach {} can run commands on this machine"
 
 
-def serve_servers(setup: Setup, listen: str, own_id: str, insecure: bool, preflight: bool, **guards: Any) -> None:
+def serve_servers(
+    options: SharedOptions, listen: str, own_id: str, insecure: bool, preflight: bool, **guards: Any
+) -> None:
     access = read_access(listen, **guards)
     if access.is_open_to_all and not insecure:
         raise ConfigError(
             f"Not listening: {_OPEN_TO_ALL.format(access.listen)}. "
             "Give --token-file, and --tls-cert with --tls-key; or, on a network that you trust, --insecure."
         )
-    _serve(setup.core(recorded=True), Serving(access, own_id, preflight), "INFO")
+    _serve(local_runs_for(options, recorded=True), Serving(access, own_id, preflight), "INFO")
 
 
 def serve_atlas(
@@ -36,12 +40,12 @@ def serve_atlas(
     **guards: Any,
 ) -> None:
     serving = Serving(read_access(upstream.listen, **guards), upstream.own_id, preflight, upstream.atlas, allow_stdio)
-    setup = Setup(None, planrun_config, None, False, sandbox)
-    _serve(setup.core(recorded=True, with_servers=False), serving, upstream.log_level)
+    options = SharedOptions(None, planrun_config, None, False, sandbox)
+    _serve(local_runs_for(options, recorded=True, with_servers=False), serving, upstream.log_level)
 
 
-def _serve(core: Core, serving: Serving, log_level: str) -> None:
+def _serve(runs: LocalRuns, serving: Serving, log_level: str) -> None:
     log = start_log(log_level)
     if serving.access.is_open_to_all:
         log.warning("insecure: %s", _OPEN_TO_ALL.format(serving.access.listen))
-    until_signalled(core, lambda stop: serve(core, serving, stop))
+    until_signalled(runs, lambda stop: serve(runs, serving, stop))

@@ -14,32 +14,35 @@ from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.quota import changing_router
 from planrun._agents.tasks.routing import best_of, rank_executors
 from planrun._faces.cli.display.text import as_json, complain, duration, say, table
-from planrun._faces.cli.exits import Exit
+from planrun._faces.cli.options import SharedOptions
+from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import see_through
-from planrun._faces.cli.setup import Setup
-from planrun._journal.ledger import Standing
+from planrun._faces.cli.runtime import local_runs_for, runs_for
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.nodes import Call
 from planrun._plan.wording import harmless, one_line
+from planrun._service.machine import Standing
 
 _COLUMNS = ("coverage", "trust", "bid", "calibration", "load", "score")
 
 
-def _dispatcher(setup: Setup) -> Dispatcher:
-    return setup.core(recorded=False, with_servers=False).shared.dispatcher
+def _dispatcher(options: SharedOptions) -> Dispatcher:
+    return local_runs_for(options, recorded=False, with_servers=False).dispatcher
 
 
-def run_task(setup: Setup, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool) -> Exit:
-    core = setup.starter(with_servers=False)
-    return see_through(core, partial(core.start, core.read(plan), {}, run_id, budget), setup.as_json, detached)
+def run_task(
+    options: SharedOptions, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
+) -> Exit:
+    runs = runs_for(options, with_servers=False)
+    return see_through(runs, partial(runs.start, runs.read(plan), {}, run_id, budget), options.as_json, detached)
 
 
-def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
-    core = setup.core(recorded=False, with_servers=False)
+def preview_task(options: SharedOptions, plan: dict[str, Any]) -> Exit:
+    runs = local_runs_for(options, recorded=False, with_servers=False)
 
     async def preview() -> dict[str, Any]:
-        async with core:
-            task, dispatcher = (await core.check(core.read(plan), {})).root, core.shared.dispatcher
+        async with runs:
+            task, dispatcher = (await runs.check(runs.read(plan), {})).root, runs.dispatcher
             assert isinstance(task, Call)
             with dispatcher.ledger_store.ledger() as ledger:
                 return dispatcher.preview(ledger, task.args)
@@ -48,7 +51,7 @@ def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
         shown = asyncio.run(preview())
     except Mistake as mistake:
         raise refusal("task", mistake.message, mistake.hint) from None
-    if setup.as_json:
+    if options.as_json:
         say(as_json({"dry_run": True, **shown}))
         return Exit.SUCCEEDED
     shown["route"] = shown["route"] and shown["route"]["reason"]
@@ -60,12 +63,12 @@ def preview_task(setup: Setup, plan: dict[str, Any]) -> Exit:
     return Exit.SUCCEEDED
 
 
-def explain_route(setup: Setup, need: str, auction: bool) -> Exit:
-    dispatcher = _dispatcher(setup)
+def explain_route(options: SharedOptions, need: str, auction: bool) -> Exit:
+    dispatcher = _dispatcher(options)
     with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
         entries = dispatcher.executors.entries(ledger)
         ranking = rank_executors(entries, ledger, need, "auction" if auction else dispatcher.strategy)
-    if setup.as_json:
+    if options.as_json:
         say(as_json(ranking.report))
         return Exit.SUCCEEDED
     try:
@@ -82,8 +85,8 @@ def explain_route(setup: Setup, need: str, auction: bool) -> Exit:
     return Exit.SUCCEEDED
 
 
-def list_executors(setup: Setup) -> None:
-    dispatcher = _dispatcher(setup)
+def list_executors(options: SharedOptions) -> None:
+    dispatcher = _dispatcher(options)
     with closing(dispatcher.ledger_store), dispatcher.ledger_store.ledger() as ledger:
         entries, load, standings = dispatcher.executors.entries(ledger), ledger.load(), ledger.standings()
     listed: list[dict[str, Any]] = [
@@ -92,7 +95,7 @@ def list_executors(setup: Setup) -> None:
         | msgspec.structs.asdict(standing)
         for name, entry in sorted(entries.items(), key=lambda each: each[1].is_handed_over)
     ]
-    if setup.as_json:
+    if options.as_json:
         return say(as_json({"executors": listed}))
     rows = [
         [
@@ -105,8 +108,8 @@ def list_executors(setup: Setup) -> None:
     return say(table([["EXECUTOR", "KIND", "TRUST", "PASSED", "LOAD", "TOKENS", "COST", "ABILITIES"], *rows]))
 
 
-def list_models(setup: Setup, reset: bool) -> None:
-    dispatcher, now = _dispatcher(setup), time.time()
+def list_models(options: SharedOptions, reset: bool) -> None:
+    dispatcher, now = _dispatcher(options), time.time()
     with (
         closing(dispatcher.ledger_store),
         dispatcher.ledger_store.ledger(writing=True) as ledger,
@@ -115,7 +118,7 @@ def list_models(setup: Setup, reset: bool) -> None:
         if reset:
             models.reset(state, hard=False)
         usage, decision = models.usage(dispatcher.models, state, now), models.decide(dispatcher.models, state, now)
-    if setup.as_json:
+    if options.as_json:
         return say(as_json(usage))
     rows = [
         [

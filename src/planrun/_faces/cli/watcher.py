@@ -2,15 +2,11 @@
 
 import asyncio
 from collections import deque
-from typing import TYPE_CHECKING
 
 from planrun._faces.cli.display.choice import Display
 from planrun._faces.cli.prompter import Prompter
 from planrun._record.flat import Event
-from planrun._service.execution import Execution
-
-if TYPE_CHECKING:
-    from planrun._service.temporal.remote_run import RemoteRun
+from planrun._service.runs import LiveRun
 
 _FRAME_SECONDS = 0.1
 _EVENTS_A_WRITE = 500
@@ -18,7 +14,7 @@ _PATIENCE_SECONDS = 3
 
 
 class Watcher:
-    def __init__(self, run: "Execution | RemoteRun", display: Display) -> None:
+    def __init__(self, run: LiveRun, display: Display) -> None:
         self._run = run
         self._display = display
         self._unseen: deque[Event] = deque()

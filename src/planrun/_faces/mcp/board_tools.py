@@ -11,17 +11,16 @@ from planrun._agents.tasks import board
 from planrun._agents.tasks.costs import usage_of
 from planrun._agents.tasks.executors import clear_registered
 from planrun._agents.tasks.routing import Strategy, rank_executors
-from planrun._journal.ledger import Ledger
 from planrun._record.tasks import Task
 from planrun._service.control.requests import Request
-from planrun._service.local.core import Core
+from planrun._service.machine import Ledger, LocalRuns
 
 
 class BoardTools:
-    def __init__(self, core: Core) -> None:
-        self._runs = core.board
-        self._executors = core.shared.dispatcher.executors
-        self._transact = core.shared.dispatcher.ledger_store.transact
+    def __init__(self, runs: LocalRuns) -> None:
+        self._control = runs.control
+        self._executors = runs.dispatcher.executors
+        self._transact = runs.ledger_store.transact
 
     async def executor_register(
         self, name: str, abilities: list[str] | str = "", machine_id: str = ""
@@ -111,9 +110,9 @@ class BoardTools:
         request = Request("submit", holder.run_id, holder.op_id, text=deliverable, usage=usage)
         if gives_up := bool(failure_reason.strip() and not deliverable.strip()):
             request = Request("deny", holder.run_id, holder.op_id, text=failure_reason)
-        report = await self._runs.apply(request)
-        if not report.runs:
-            raise ValueError(report.error or f"The run {holder.run_id} has ended.")
+        result = await self._control(request)
+        if not result.runs:
+            raise ValueError(result.error or f"The run {holder.run_id} has ended.")
         then = "Its step fails." if gives_up else "Its run checks it."
         return {"ok": True, "task_id": task_id, "run": holder.run_id, "next": f"{then} See get_run."}
 

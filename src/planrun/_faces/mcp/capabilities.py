@@ -5,7 +5,7 @@ from typing import Any
 
 from planrun._faces.mcp.digest import compact
 from planrun._plan.errors import PlanError
-from planrun._service.local.core import Core
+from planrun._service.machine import LocalRuns
 from planrun._tools.provider import Tool
 from planrun._tools.summaries import tool_as_json, tool_in_brief
 
@@ -22,11 +22,11 @@ _FOR_A_MODEL = {
 }
 
 
-async def catalogue(core: Core, query: str, schemas: bool) -> str:
+async def catalogue(runs: LocalRuns, query: str, schemas: bool) -> str:
     words = re.findall(r"[^\s,]+", query.casefold())
-    asked = [next((name for name in core.catalog.providers if _names(word, name)), None) for word in words]
+    asked = [next((name for name in runs.catalog.providers if _names(word, name)), None) for word in words]
     # Servers that cannot match are not started.
-    tools, failures = await core.list_tools(list(filter(None, asked)) if all(asked) else [])
+    tools, failures = await runs.list_tools(list(filter(None, asked)) if all(asked) else [])
     if words:
         scores = {tool.cap: _score(tool, words) for tool in tools}
         exact = [tool for tool in tools if tool.cap.casefold() in words]
@@ -41,8 +41,8 @@ async def catalogue(core: Core, query: str, schemas: bool) -> str:
     if len(tools) > most:
         lines.append(f"… and {len(tools) - most} more. Narrow the query.")
     if not tools:
-        lines.append(f"No tool matches. The providers are: {', '.join(core.catalog.providers)}.")
-    if not words and (executors := core.shared.dispatcher.executors.own()):
+        lines.append(f"No tool matches. The providers are: {', '.join(runs.catalog.providers)}.")
+    if not words and (executors := runs.dispatcher.executors.own()):
         each = (f"{name} ({' '.join(entry.settings.abilities)})" for name, entry in executors.items())
         lines.append(f"Executors for tasks, with their abilities: {', '.join(each)}")
     return "\n".join([*lines, *(f"Not listed: {why}" for why in failures)])
@@ -62,7 +62,7 @@ def for_a_model(advice: str) -> str:
     return advice
 
 
-async def refusal_of(core: Core, error: PlanError) -> dict[str, Any]:
+async def refusal_of(runs: LocalRuns, error: PlanError) -> dict[str, Any]:
     """With the signature of each tool that a problem names, so that one more try is enough."""
     problems = [
         {"place": problem.place, "message": problem.message, "hint": for_a_model(problem.hint)}
@@ -70,8 +70,8 @@ async def refusal_of(core: Core, error: PlanError) -> dict[str, Any]:
     ]
     said = " ".join(f"{problem.message} {problem.hint}" for problem in error.problems[:_MOST_PROBLEMS])
     words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", said)}
-    caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in core.catalog.providers))
-    found = (await core.catalog.resolve(caps[:_MOST_SCHEMAS])).values()
+    caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in runs.catalog.providers))
+    found = (await runs.catalog.resolve(caps[:_MOST_SCHEMAS])).values()
     told = {
         "error": "The plan was refused, and nothing ran. Mend every problem, and send the whole plan again.",
         "problems": problems,

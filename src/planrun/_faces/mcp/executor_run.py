@@ -12,11 +12,10 @@ from planrun._compat.routers import Router, router_for
 from planrun._faces.mcp.digest import digest
 from planrun._faces.mcp.following import follow_new
 from planrun._faces.mcp.model_tools import route_report, stamp
-from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.results import Result
 from planrun._plan.wording import shorten
-from planrun._service.local.core import Core
+from planrun._service.machine import Ledger, LocalRuns
 
 _TIMEOUT_MS = 180_000
 _LONGEST_MS = 10**9
@@ -26,8 +25,8 @@ _NOT_RETRIED = {kind.label(): cli_retry_policy(kind)[1] for kind in CliFailure i
 
 
 class ExecutorRun:
-    def __init__(self, core: Core, budget: float | None) -> None:
-        self._core = core
+    def __init__(self, runs: LocalRuns, budget: float | None) -> None:
+        self._runs = runs
         self._budget = budget
 
     async def executor_run(
@@ -42,12 +41,12 @@ class ExecutorRun:
         config_json: dict[str, Any] | str = "",
     ) -> dict[str, Any]:
         """Run one agent on a prompt."""
-        core = self._core
+        runs = self._runs
         timeout_ms = min(timeout_ms, _LONGEST_MS) if timeout_ms > 0 else _TIMEOUT_MS
         args = {"task": prompt, "executor": executor, "dir": project_dir} | ({"model": model} if model.strip() else {})
 
         def router_in(ledger: Ledger, save: bool = False) -> Router:
-            return router_for(ledger, core.shared.dispatcher.models, project_dir, namespace, config_json, save)
+            return router_for(ledger, runs.dispatcher.models, project_dir, namespace, config_json, save)
 
         def look_ahead(ledger: Ledger, dispatcher: Dispatcher) -> dict[str, Any]:
             router = router_in(ledger, save=not dry_run)
@@ -57,17 +56,16 @@ class ExecutorRun:
             if ahead["route"]:
                 state, is_saved = router_state(ledger, router.name), bool(config_json) and not dry_run
                 ahead["route"] = route_report(router, state, now, is_saved, False) | stamp(
-                    router, now, str(core.journal)
+                    router, now, str(runs.journal)
                 )
             return ahead
 
         refusal = {"ok": False, "executor": executor}
         try:
-            plan = core.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
-            router = await core.shared.dispatcher.ledger_store.transact(router_in, writing=False)
-            dispatcher = replace(core.shared.dispatcher, models=router.settings, router=router.name)
-            shared = core.shared._replace(dispatcher=dispatcher)
-            await core.check(plan, {}, shared)
+            plan = runs.read({"op": "do", "op_id": "task", "timeout": timeout_ms / 1000, **args})
+            router = await runs.ledger_store.transact(router_in, writing=False)
+            dispatcher = replace(runs.dispatcher, models=router.settings, router=router.name)
+            await runs.check(plan, {}, dispatcher)
             ahead = await dispatcher.ledger_store.transact(lambda ledger: look_ahead(ledger, dispatcher))
         except PlanError as error:
             each = (f"{_ARGUMENTS.get(fault.place, '')}{fault.message} {fault.hint}" for fault in error.problems)
@@ -78,7 +76,7 @@ class ExecutorRun:
         receipt |= {"binary": ahead["argv"][0]} if "argv" in ahead else {}
         if dry_run:
             return receipt | _dry_run(ahead, timeout_ms)
-        run = await core.start(plan, {}, None, self._budget, shared)
+        run = await runs.start(plan, {}, None, self._budget, dispatcher)
         await follow_new(run, math.inf)
         if not run.task.done():  # The policy asks, and the person has to be told of which run.
             return receipt | {"ok": False, "executed": False} | digest(run.view(), "running")

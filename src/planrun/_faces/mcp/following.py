@@ -9,9 +9,9 @@ from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
 from planrun._plan.wording import shorten
 from planrun._record.view import RunView
-from planrun._service.execution import Execution
+from planrun._service.runs import LiveRun
 
-REPORT: ContextVar[Callable[[float, float | None, str], Awaitable[None]]] = ContextVar("report")
+SEND_PROGRESS: ContextVar[Callable[[float, float | None, str], Awaitable[None]]] = ContextVar("report")
 """Sends a progress notification for the request that is being served."""
 
 _TICK_SECONDS = 0.1
@@ -19,7 +19,7 @@ _TICK_SECONDS = 0.1
 _SILENCE_SECONDS = 5
 
 
-async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
+async def follow(run: LiveRun, seconds: float, *, until_asked: bool) -> None:
     """It also returns once only an answer can move the run on: with `until_asked` any, and else the client's own."""
     deadline = time.monotonic() + seconds
     said, said_at, reports, was_stuck = "", 0.0, 0, False
@@ -28,7 +28,7 @@ async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
         if (news := _news(view)) != said or time.monotonic() - said_at > _SILENCE_SECONDS:
             # MCP wants a number that always grows, and a plan's total is not known in advance.
             said, said_at, reports = news, time.monotonic(), reports + 1
-            await REPORT.get()(reports, None, news)
+            await SEND_PROGRESS.get()(reports, None, news)
         is_asked = any(until_asked or question.waits_for == "deliverable" for question in view.questions())
         is_stuck = is_asked and all(row.question for row in view.active if isinstance(row.node, Call))
         if is_stuck and was_stuck:
@@ -38,7 +38,7 @@ async def follow(run: Execution, seconds: float, *, until_asked: bool) -> None:
     await run.recorded()
 
 
-async def follow_new(run: Execution, seconds: float) -> None:
+async def follow_new(run: LiveRun, seconds: float) -> None:
     """For the request that started the run. Cancelling that cancels the run."""
     try:
         await follow(run, seconds, until_asked=True)

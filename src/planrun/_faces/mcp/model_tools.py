@@ -8,14 +8,13 @@ from planrun._agents import models
 from planrun._agents.models import RouterState
 from planrun._agents.tasks.quota import changing_router
 from planrun._compat.routers import Router, router_for
-from planrun._journal.ledger import Ledger
-from planrun._service.local.core import Core
+from planrun._service.machine import Ledger, LocalRuns
 
 
 class ModelTools:
-    def __init__(self, core: Core) -> None:
-        self._dispatcher = core.shared.dispatcher
-        self._state_path = str(core.journal)
+    def __init__(self, runs: LocalRuns) -> None:
+        self._dispatcher = runs.dispatcher
+        self._state_path = str(runs.journal)
 
     async def model_route(
         self,

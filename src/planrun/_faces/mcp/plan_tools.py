@@ -9,12 +9,10 @@ from msgspec import Meta
 from planrun._faces.mcp.capabilities import catalogue
 from planrun._faces.mcp.digest import digest, output_page
 from planrun._faces.mcp.following import follow, follow_new
-from planrun._journal.journal import Journal
 from planrun._plan.results import ACTIVE
 from planrun._record.view import RunView
-from planrun._service.control.forms import read_form
-from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlReply, Request, reply_to
-from planrun._service.local.core import Core
+from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlReply, Request, read_form, reply_to
+from planrun._service.machine import LocalRuns
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -27,19 +25,19 @@ _POLL_SECONDS = 0.1
 
 
 class PlanTools:
-    def __init__(self, core: Core, budget: float | None) -> None:
-        self._core = core
+    def __init__(self, runs: LocalRuns, budget: float | None) -> None:
+        self._runs = runs
         self._budget = budget
 
     async def list_capabilities(self, query: str = "", schemas: bool = False) -> str:
         """The tools that a plan can call. query: words, providers or caps. schemas: whole JSON Schemas."""
-        return await catalogue(self._core, query, schemas)
+        return await catalogue(self._runs, query, schemas)
 
     async def check_plan(self, plan: dict[str, Any] | str, inputs: dict[str, Any] | None = None) -> dict[str, Any]:
         """List a plan's problems, and run nothing. run_plan does this too."""
-        document = self._core.read(plan)
+        document = self._runs.read(plan)
         if not read_form(document):
-            await self._core.check(document, inputs)
+            await self._runs.check(document, inputs)
         return {"ok": True, "problems": []}
 
     async def run_plan(
@@ -58,10 +56,10 @@ class PlanTools:
         In args, {"$cel":"..."} computes a value. CEL has input.NAME, size, string, split, join, contains, map, filter,
         sum, json, head(x,n), tail(x,n). Only the root's output comes back: compute what you need in its result:CEL.
         """
-        document = self._core.read(plan)
+        document = self._runs.read(plan)
         if request := read_form(document):
             return await self._control(request)
-        run = await self._core.start(document, inputs, run_id or None, self._budget)
+        run = await self._runs.start(document, inputs, run_id or None, self._budget)
         await follow_new(run, min(wait_ms, _LONGEST_WAIT_MS) / 1000)
         if run.task.done():
             return digest(run.view(), run.task.result().state)
@@ -78,7 +76,7 @@ class PlanTools:
     ) -> dict[str, Any]:
         """A run's state, after waiting for its end; or with op_id, a page of that node's output."""
         seconds = min(wait_ms, _LONGEST_WAIT_MS) / 1000
-        if own := self._core.runs.by_id.get(run):
+        if own := self._runs.own.by_id.get(run):
             await follow(own, seconds, until_asked=False)
         elif seconds:
             await self._wait_for_other(run, time.monotonic() + seconds)
@@ -102,19 +100,18 @@ class PlanTools:
 
     async def _control(self, request: Request) -> ControlReply:
         # A model's "cancel all" is not meant for a person's runs, nor may it set going what they have paused.
-        board = self._core.runs if request.action in ("cancel_all", "continue") else self._core.board
-        return reply_to(request, await board.apply(request))
+        apply = self._runs.own.apply if request.action in ("cancel_all", "continue") else self._runs.control
+        return reply_to(request, await apply(request))
 
     def _recorded(self, run_id: str) -> tuple[RunView, str]:
-        with Journal(self._core.journal) as journal:
-            state = journal.run(run_id).state
-            view = journal._replay(run_id)
-        return view, view.end.state if view.end and view.end.state else state
+        with self._runs.records() as records:
+            view, state, _ = records.snapshot(run_id)
+        return view, state
 
     async def _wait_for_other(self, run_id: str, deadline: float) -> None:
         def is_active() -> bool:
-            with Journal(self._core.journal) as journal:
-                return journal.run(run_id).state in ACTIVE
+            with self._runs.records() as records:
+                return records.run(run_id).state in ACTIVE
 
         while await asyncio.to_thread(is_active) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)

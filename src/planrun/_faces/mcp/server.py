@@ -14,7 +14,7 @@ from planrun._faces.mcp.board_tools import BoardTools
 from planrun._faces.mcp.capabilities import for_a_model, refusal_of
 from planrun._faces.mcp.digest import compact
 from planrun._faces.mcp.executor_run import ExecutorRun
-from planrun._faces.mcp.following import REPORT
+from planrun._faces.mcp.following import SEND_PROGRESS
 from planrun._faces.mcp.leniency import as_meant
 from planrun._faces.mcp.model_tools import ModelTools
 from planrun._faces.mcp.plan_tools import PlanTools
@@ -23,7 +23,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.problems import dotted
 from planrun._plan.wording import encodable, suggest
 from planrun._service.control.requests import ControlReply
-from planrun._service.local.core import Core
+from planrun._service.machine import LocalRuns
 from planrun._tools.arguments import Signature
 from planrun._tools.functions import Functions
 
@@ -35,9 +35,9 @@ _READ_ONLY = (
 )
 
 
-async def make_server(core: Core, budget: float | None, plans_only: bool) -> Server[Any]:
-    groups: list[object] = [PlanTools(core, budget)]
-    groups += [] if plans_only else [BoardTools(core), ExecutorRun(core, budget), ModelTools(core)]
+async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool) -> Server[Any]:
+    groups: list[object] = [PlanTools(runs, budget)]
+    groups += [] if plans_only else [BoardTools(runs), ExecutorRun(runs, budget), ModelTools(runs)]
     bodies: dict[str, Callable[..., Awaitable[Json]]] = {
         name: getattr(group, name) for group in groups for name in vars(type(group)) if not name.startswith("_")
     }
@@ -74,18 +74,18 @@ async def make_server(core: Core, budget: float | None, plans_only: bool) -> Ser
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> mcp_types.CallToolResult:
-        REPORT.set(context.session.report_progress)
+        SEND_PROGRESS.set(context.session.report_progress)
         try:
             told = await call(params.name, params.arguments or {})
             is_error = isinstance(told, ControlReply) and not told.success
         except PlanError as error:
-            told, is_error = await refusal_of(core, error), params.name != "check_plan"
+            told, is_error = await refusal_of(runs, error), params.name != "check_plan"
         except (Mistake, PlanrunError, ValueError) as error:
             why = f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()
             told, is_error = {"ok": False, "error": encodable(for_a_model(why))}, True
         except Exception as error:  # noqa: BLE001
             # The SDK would say only "Internal server error", and log the cause nowhere.
-            why = core.shared.secrets.redact_message(f"planrun itself failed: {error!r}. Please report this.")
+            why = runs.secrets.redact_message(f"planrun itself failed: {error!r}. Please report this.")
             told, is_error = {"ok": False, "error": encodable(why)}, True
         text = told if isinstance(told, str) else compact(told)
         return mcp_types.CallToolResult(content=[mcp_types.TextContent(type="text", text=text)], is_error=is_error)

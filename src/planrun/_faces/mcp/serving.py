@@ -12,10 +12,9 @@ from planrun._faces.listening import read_listen, read_token
 from planrun._faces.mcp.server import make_server
 from planrun._faces.mcp.transports import bind, serve_http, serve_stdio
 from planrun._faces.signals import Signals
-from planrun._journal.database import journal_path
 from planrun._plan.stop import Interrupt, Stop
-from planrun._service.local.core import Core
-from planrun._service.local.parts import FilePath, Sources
+from planrun._service.machine import LocalRuns
+from planrun._service.settings import FilePath, RuntimeSettings
 
 _LAST_ANSWERS_SECONDS = 0.1
 
@@ -38,33 +37,35 @@ def run_server(
 
     The arguments up to `sandbox` are those of `Runtime`, except that there is always a journal.
     """
-    sources = Sources(
+    settings = RuntimeSettings(
         mcp=mcp,
         functions=functions,
         workspace=workspace,
         config=config,
-        journal=journal_path(journal),
+        journal=journal,
         executors=executors,
         sandbox=sandbox,
     )
-    serve(Core(sources), budget, plans_only, listen, token or read_token(None))
+    serve(LocalRuns(settings), budget, plans_only, listen, token or read_token(None))
 
 
-def serve(core: Core, budget: float | None, plans_only: bool, listen: str | None, token: str | None) -> None:
-    asyncio.run(_serve(core, budget, plans_only, listen, token))
+def serve(runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None) -> None:
+    asyncio.run(_serve(runs, budget, plans_only, listen, token))
 
 
-async def _serve(core: Core, budget: float | None, plans_only: bool, listen: str | None, token: str | None) -> None:
+async def _serve(
+    runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None
+) -> None:
     signalled, closing = Stop(), Stop()
 
     def on_signal(reason: str, hurry: bool) -> None:
-        core.stop_all(reason, hurry=hurry)
+        runs.stop_all(reason, hurry=hurry)
         signalled.request()
 
     if threading.current_thread() is threading.main_thread():
         Signals(on_signal)
-    async with core:
-        server = await make_server(core, budget, plans_only)
+    async with runs:
+        server = await make_server(runs, budget, plans_only)
         if listen is None:
             serving = asyncio.create_task(serve_stdio(server, closing))
         else:
@@ -75,12 +76,12 @@ async def _serve(core: Core, budget: float | None, plans_only: bool, listen: str
                 file=sys.stderr,
                 flush=True,
             )
-            most_bytes = 2 * core.config.limits.plan_bytes
+            most_bytes = 2 * runs.config.limits.plan_bytes
             serving = asyncio.create_task(serve_http(server, listening, at, token or made, most_bytes, closing))
         with Interrupt(signalled):
             await asyncio.wait([serving])
         # The client hears how its runs ended before the server goes.
-        await core.wind_down("the MCP server was stopped")
+        await runs.wind_down("the MCP server was stopped")
         await asyncio.wait([serving], timeout=_LAST_ANSWERS_SECONDS)
         closing.request()
         await serving

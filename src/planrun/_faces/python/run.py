@@ -2,21 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from planrun._plan.questions import Answer
 from planrun._plan.wording import encodable
 from planrun._record.flat import MOMENTS, Event
-from planrun._service.execution import Execution, Outcome
-
-if TYPE_CHECKING:
-    from planrun._service.temporal.remote_run import RemoteRun
+from planrun._service.runs import LiveRun, Outcome
 
 
 class Run:
     """A plan that `Runtime.start` has started. Use it from the runtime's event loop."""
 
-    def __init__(self, execution: "Execution | RemoteRun") -> None:
+    def __init__(self, execution: LiveRun) -> None:
         self.id = execution.id
         self._execution = execution
 

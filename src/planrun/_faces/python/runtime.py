@@ -1,24 +1,21 @@
 """The runtime, as programs see it."""
 
 import asyncio
-import os
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from planrun._agents.protocol import Executor
 from planrun._faces.python.run import Run
-from planrun._journal.database import journal_path
 from planrun._plan.errors import ConfigError, refusal
 from planrun._plan.stop import Stop
-from planrun._service.control.forms import read_form
-from planrun._service.control.requests import ControlReply, reply_to
-from planrun._service.local.core import Core, PlanSource
-from planrun._service.local.parts import FilePath, Sources
+from planrun._record.decisions import Decisions
+from planrun._service.control.requests import ControlReply, read_form, reply_to
+from planrun._service.machine import LocalRuns, be_worker
+from planrun._service.opening import open_runs
+from planrun._service.runs import PlanSource
+from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._tools.provider import Tool
-
-if TYPE_CHECKING:
-    from planrun._service.temporal.remote_core import RemoteCore
 
 
 class _Default(Enum):
@@ -45,38 +42,26 @@ class Runtime:
         temporal: str | None = None,
         worker: str | None = None,
     ) -> None:
-        self._core: Core | RemoteCore
-        if temporal is not None:
-            from planrun._service.temporal import remote_core
-            from planrun._service.temporal.placement import WantedHome
-
-            if mcp or functions or config or executors:
-                raise ConfigError("On Temporal, servers, functions, executors and the config are each worker's own.")
-            self._core = remote_core.RemoteCore(
-                temporal, WantedHome(worker, os.fspath(workspace) if workspace else None, sandbox)
-            )
-            return
-        if worker is not None:
-            raise ConfigError("worker needs temporal. Without it, the steps would run on this machine.")
-        path = None if journal is None else journal_path(None if isinstance(journal, _Default) else journal)
-        self._core = Core(
-            Sources(
-                mcp=mcp,
-                functions=functions,
-                workspace=workspace,
-                config=config,
-                journal=path,
-                executors=executors,
-                sandbox=sandbox,
-            )
+        settings = RuntimeSettings(
+            mcp=mcp,
+            functions=functions,
+            workspace=workspace,
+            config=config,
+            journal=None if isinstance(journal, _Default) else journal,
+            journal_use="none" if journal is None else "record",
+            executors=executors,
+            sandbox=sandbox,
+            temporal=temporal,
+            worker=worker,
         )
+        self._runs = open_runs(settings)
 
     async def __aenter__(self) -> Self:
-        await self._core.__aenter__()
+        await self._runs.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._core.__aexit__()
+        await self._runs.__aexit__()
 
     async def start(
         self,
@@ -90,29 +75,29 @@ class Runtime:
 
         Raises PlanError with every problem, or JournalError; then nothing has run.
         """
-        document = self._core.read(plan)
+        document = self._runs.read(plan)
         if read_form(document):
             raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
-        return Run(await self._core.start(document, inputs, run_id, budget))
+        return Run(await self._runs.start(document, inputs, run_id, budget))
 
     async def resume(
         self, run_id: str, *, rerun: Iterable[str] = (), skip: Iterable[str] = (), budget: float | None = None
     ) -> Run:
         """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt."""
-        rerun, skip = ([ids] if isinstance(ids, str) else ids for ids in (rerun, skip))
-        return Run(await self._core.resume(run_id, rerun, skip, budget))
+        rerun, skip = ([ids] if isinstance(ids, str) else list(ids) for ids in (rerun, skip))
+        return Run(await self._runs.resume(run_id, Decisions(rerun, skip), budget))
 
     async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
         """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""
-        document = self._core.read(plan)
+        document = self._runs.read(plan)
         if not read_form(document):
-            await self._core.check(document, inputs)
+            await self._runs.check(document, inputs)
 
     async def control(self, form: PlanSource) -> ControlReply:
         """Apply a `cancel_plan`, `cancel_all` or `stop_plan_at` form to the runs that share this runtime's journal."""
-        if not (request := read_form(self._core.read(form))):
+        if not (request := read_form(self._runs.read(form))):
             raise refusal("op", "This is no control request.", "Give a plan to Runtime.start.")
-        return reply_to(request, await self._core.board.apply(request))
+        return reply_to(request, await self._runs.control(request))
 
     async def tools(self, provider: str | None = None) -> list[Tool]:
         """What one provider offers, or all of them. Raises ConfigError if a server cannot be started."""
@@ -123,17 +108,15 @@ class Runtime:
 
     async def work(self, temporal: str, *, name: str | None = None, max_steps: int = 100) -> None:
         """Be a worker of that Temporal server until cancelled. Then the steps that are running are stopped."""
-        from planrun._service.temporal.worker import work
-
         stop = Stop(hurry=Stop())
-        working = asyncio.create_task(work(self._here("be a worker"), temporal, name, max_steps, stop))
+        working = asyncio.create_task(be_worker(self._here("be a worker"), temporal, name, max_steps, stop))
         try:
             await asyncio.shield(working)
         finally:
             stop.request()
             await working
 
-    def _here(self, doing: str) -> Core:
-        if isinstance(self._core, Core):
-            return self._core
+    def _here(self, doing: str) -> LocalRuns:
+        if isinstance(self._runs, LocalRuns):
+            return self._runs
         raise ConfigError(f"A runtime that is a client of Temporal has no tools of its own, and cannot {doing}.")

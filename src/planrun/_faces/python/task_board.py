@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from planrun._agents.tasks import board
 from planrun._agents.tasks.costs import usage_of
-from planrun._journal.database import journal_path
-from planrun._journal.ledger_store import LedgerStore
 from planrun._record.tasks import Task, TaskStatus
+from planrun._service.opening import open_ledger
 
 
 class TaskBoard:
@@ -17,7 +16,7 @@ class TaskBoard:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         """The default is the journal that the command line uses."""
-        self._ledger_store = LedgerStore(journal_path(path))
+        self._ledger_store = open_ledger(path)
 
     def __enter__(self) -> Self:
         return self

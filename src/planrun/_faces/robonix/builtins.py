@@ -7,7 +7,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.secrets import Secrets
 from planrun._plan.stop import Stop
-from planrun._service.local.executor import ALL_TOOLS, ASK
+from planrun._service.machine import ALL_TOOLS, ASK
 from planrun._tools.builtins.provider import object_of, text
 from planrun._tools.provider import Attempt, Provider, Tool
 

@@ -8,20 +8,15 @@ from typing import Any, NamedTuple
 import grpc
 import msgspec
 
-from planrun._check.check import CheckedPlan
 from planrun._faces.robonix.arena import read_arena
 from planrun._faces.robonix.builtins import RobonixBuiltins
 from planrun._faces.robonix.contracts import Contracts, Directory
 from planrun._faces.robonix.stubs import executor_pb2, module_health_pb2, pilot_pb2
 from planrun._faces.robonix.wire_events import Translator
 from planrun._plan.errors import JournalError, PlanError
-from planrun._plan.expressions.evaluator import Evaluator
 from planrun._service.control.listing import active_plans
-from planrun._service.control.requests import DEFAULT_WAIT_MS, Report, Request, reply_to
-from planrun._service.execution import Launch
-from planrun._service.local.core import Core
-from planrun._service.local.executor import ExecutorProvider
-from planrun._service.local.host import ThisMachine
+from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlResult, Request, reply_to
+from planrun._service.machine import LocalRuns, ServedRuns
 
 _log = logging.getLogger("planrun.robonix")
 _Context = grpc.aio.ServicerContext[Any, Any]
@@ -37,28 +32,21 @@ class Health(NamedTuple):
 
 
 class Service:
-    def __init__(self, core: Core, own_id: str, directory: Directory, preflight: bool, identity: str) -> None:
+    def __init__(self, runs: LocalRuns, own_id: str, directory: Directory, preflight: bool, identity: str) -> None:
         """By `identity` it knows the runs that it left, if it dies and is started again."""
-        self._identity = identity
-        self._core = core
+        self._runs = runs
         self._own_id = own_id
-        self._preflight = preflight
         # Its control reaches this server's plans alone: a planner's "cancel all" is not meant for a person's runs.
-        self._runs = core.runs
-        self.builtins = RobonixBuiltins(
-            own_id, ExecutorProvider(core.parts.builtins, self._runs, directory.document), core.shared.secrets
-        )
-        self._shared = core.shared._replace(
-            tools=Contracts(own_id, self.builtins, directory), call_grace=core.config.timing.job_stop
-        )
-        self._backend = ThisMachine(self._shared)
+        self._own = runs.own
+        self.builtins = RobonixBuiltins(own_id, runs.builtins_for_server(directory.document), runs.secrets)
+        self._served = ServedRuns(runs, identity, Contracts(own_id, self.builtins, directory), preflight)
         self.stopping = False
         self.atlas_trouble: Callable[[], str] = lambda: ""
 
     def health(self) -> Health:
         if self.stopping:
             return Health(ERROR, "stopping", "SHUTTING_DOWN", "executor is stopping, and takes no new plans")
-        if error := self._core.journal_error():
+        if error := self._runs.journal_error():
             return Health(ERROR, "error", "JOURNAL_UNWRITABLE", str(error))
         if trouble := self.atlas_trouble():
             return Health(WARN, "active", "ATLAS_UNREACHABLE", trouble)
@@ -67,13 +55,13 @@ class Service:
     async def cancel_leftovers(self) -> None:
         """Nobody is following the jobs that were running when this server died."""
         try:
-            await asyncio.gather(*map(self._abandon, await self._core.left_by(self._identity)))
+            await asyncio.gather(*map(self._abandon, await self._served.left_unfinished()))
         except JournalError as error:
             _log.error("the plans that were left running cannot be read: %s", error)
 
     async def _abandon(self, run_id: str) -> None:
         try:
-            run = await self._core.abandon(run_id, Launch(self._backend, server=self._identity))
+            run = await self._served.abandon(run_id)
         except JournalError as error:
             _log.warning("run %s was left unfinished, and cannot be ended: %s", run_id, error)
             return
@@ -91,16 +79,12 @@ class Service:
         _log.warning("run %s was interrupted by this server's death, and is now ended", run_id)
 
     async def Execute(self, plan: pilot_pb2.Plan, context: _Context) -> AsyncIterator[executor_pb2.RtdlEvent]:
-        config = self._core.config
+        config = self._runs.config
         if self.stopping:
             await context.abort(grpc.StatusCode.UNAVAILABLE, self.health().detail)
         try:
             arena = read_arena(plan, config.limits, config.robonix)
-            launch = Launch(
-                self._backend, plan.plan_id, arena.ops, self._shared if self._preflight else None, server=self._identity
-            )
-            run = self._core.launch(CheckedPlan(arena.root, {}, Evaluator(frozenset())), launch)
-            await run.begun()
+            run = await self._served.start(arena.root, plan.plan_id, arena.ops)
         except PlanError as error:
             _log.warning("plan %r refused: %s", plan.plan_id, error)
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
@@ -120,18 +104,18 @@ class Service:
         when = wire.when.strip() or "on_complete"
         request = Request(wire.action, wire.plan_id, wire.op_id.strip(), when, wire.wait_ms or DEFAULT_WAIT_MS)
         if wire.action in ("cancel", "cancel_all", "stop_at"):
-            report = await self._runs.apply(request)
+            result = await self._own.apply(request)
         else:
-            report = Report(error=f"unknown action {wire.action[:80]!r}; use cancel, cancel_all or stop_at")
-        reply = reply_to(request, report)
+            result = ControlResult(error=f"unknown action {wire.action[:80]!r}; use cancel, cancel_all or stop_at")
+        reply = reply_to(request, result)
         _log.info("control: %r", reply.message or reply.error)
         return executor_pb2.ControlPlan_Response(**msgspec.structs.asdict(reply))
 
     async def CancelAll(self, *_: object) -> executor_pb2.CancelAll_Response:
-        return executor_pb2.CancelAll_Response(success=(await self._runs.apply(Request("cancel_all"))).completed)
+        return executor_pb2.CancelAll_Response(success=(await self._own.apply(Request("cancel_all"))).completed)
 
     async def ListActivePlans(self, *_: object) -> executor_pb2.ListActivePlans_Response:
-        plans = msgspec.json.encode(active_plans(await self._runs.listing())).decode()
+        plans = msgspec.json.encode(active_plans(await self._own.listing())).decode()
         return executor_pb2.ListActivePlans_Response(success=True, plans_json=plans)
 
     async def GetModuleHealth(self, *_: object) -> module_health_pb2.GetModuleHealth_Response:

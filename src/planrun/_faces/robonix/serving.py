@@ -14,8 +14,7 @@ from planrun._faces.robonix.contracts import ServersFile
 from planrun._faces.robonix.server import Server
 from planrun._faces.robonix.service import Service
 from planrun._plan.stop import Interrupt, Stop
-from planrun._process.runner import Command
-from planrun._service.local.core import Core
+from planrun._service.machine import LocalRuns
 
 _log = logging.getLogger("planrun.robonix")
 _LAST_EVENTS_SECONDS = 1
@@ -30,20 +29,19 @@ class Serving(NamedTuple):
     allow_stdio: bool = False
 
 
-async def serve(core: Core, serving: Serving, stop: Stop) -> None:
+async def serve(runs: LocalRuns, serving: Serving, stop: Stop) -> None:
     """Serve until `stop`. Then cancel the plans, and with them their jobs, before anything else is closed."""
-    async with core, AsyncExitStack() as stack:
+    async with runs, AsyncExitStack() as stack:
         atlas = Atlas(serving.atlas) if serving.atlas else None
         if atlas:
             stack.push_async_callback(atlas.aclose)
-            root = core.shared.workspace.root
-            stdio = Command((), root, core.parts.processes.environment(root)) if serving.allow_stdio else None
-            directory = AtlasDirectory(atlas, serving.own_id, core.parts.mcp_server, stdio)
+            stdio = runs.blank_command() if serving.allow_stdio else None
+            directory = AtlasDirectory(atlas, serving.own_id, runs.mcp_server, stdio)
             stack.push_async_callback(directory.aclose, stop.hurry)
-        identity = f"{serving.own_id} on {serving.atlas or core.parts.origin.mcp}"
-        providers = directory if atlas else ServersFile(core.catalog)
-        service = Service(core, serving.own_id, providers, serving.preflight, identity)
-        server = Server(service, serving.access, core.config.limits)
+        identity = f"{serving.own_id} on {serving.atlas or runs.origin.mcp}"
+        providers = directory if atlas else ServersFile(runs.catalog)
+        service = Service(runs, serving.own_id, providers, serving.preflight, identity)
+        server = Server(service, serving.access, runs.config.limits)
         listen = await server.start()
         stack.push_async_callback(server.aclose, _LAST_EVENTS_SECONDS)
         _log.info("listening on %s", listen)
@@ -61,5 +59,5 @@ async def serve(core: Core, serving: Serving, stop: Stop) -> None:
                 await (registration.keep() if atlas else asyncio.Future())
         finally:
             service.stopping = True
-            _log.info("stopping; plans to cancel: %d", len(core.runs.by_id))
-            await asyncio.gather(core.wind_down("the server was stopped"), leftovers)
+            _log.info("stopping; plans to cancel: %d", len(runs.own.by_id))
+            await asyncio.gather(runs.wind_down("the server was stopped"), leftovers)

@@ -11,8 +11,8 @@ import msgspec
 
 from planrun._journal.database import explained, locks_directory
 from planrun._journal.ownership import Ownership, sweep
-from planrun._service.control.address import socket_address
-from planrun._service.control.requests import LONGEST_TEXT, Report, Request
+from planrun._service.control.client import socket_address
+from planrun._service.control.requests import LONGEST_TEXT, ControlResult, Request
 
 _LONGEST_LINE = 8 * LONGEST_TEXT  # A character may take six bytes in JSON.
 
@@ -21,7 +21,7 @@ class Listener:
     _server: asyncio.Server
     _claim: ExitStack
 
-    def __init__(self, journal: Path, apply: Callable[[Request], Awaitable[Report]]) -> None:
+    def __init__(self, journal: Path, apply: Callable[[Request], Awaitable[ControlResult]]) -> None:
         self._journal = journal
         self._apply = apply
         self.path = locks_directory(journal) / f"{secrets.token_hex(6)}.sock"
@@ -51,10 +51,10 @@ class Listener:
             try:
                 request = msgspec.json.decode(await reader.readline(), type=Request)
             except (ValueError, msgspec.DecodeError) as error:
-                report = Report(error=f"The request cannot be read: {error}.")
+                result = ControlResult(error=f"The request cannot be read: {error}.")
             else:
-                report = await self._apply(request)
-            writer.write(msgspec.json.encode(report) + b"\n")
+                result = await self._apply(request)
+            writer.write(msgspec.json.encode(result) + b"\n")
             await writer.drain()
 
     async def aclose(self, grace: float) -> None:

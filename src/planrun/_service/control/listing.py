@@ -16,7 +16,7 @@ class Op(NamedTuple):
     state: str
 
 
-class Listed(NamedTuple):
+class RunListing(NamedTuple):
     plan_id: str
     """The run's label if it has one, and else its id."""
     view: RunView
@@ -54,10 +54,10 @@ def ops_of(view: RunView) -> list[Op]:
     ]
 
 
-def active_plans(runs: Iterable[Listed]) -> dict[str, Any]:
+def active_plans(runs: Iterable[RunListing]) -> dict[str, Any]:
     """Those with numeric ids come first, by value."""
 
-    def order(run: Listed) -> tuple[bool, int, str]:
+    def order(run: RunListing) -> tuple[bool, int, str]:
         digits = run.plan_id.lstrip("0")
         return (False, len(digits), digits) if run.plan_id.isascii() and run.plan_id.isdigit() else (True, 0, "")
 

@@ -1,15 +1,12 @@
 """Builds a runtime's parts from its settings. Nothing is started."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from planrun._agents.models import with_environment
-from planrun._agents.protocol import Executor
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.executors import KnownExecutors
 from planrun._journal.database import files_of, journal_path
@@ -17,12 +14,12 @@ from planrun._journal.ledger_store import LedgerStore
 from planrun._journal.origin import Origin
 from planrun._plan.errors import ConfigError
 from planrun._plan.secrets import Secrets
-from planrun._plan.stop import Stop
 from planrun._process.runner import Command, Processes
 from planrun._process.sandbox import Sandbox
 from planrun._service.config import read_config
-from planrun._service.local.boards import Board
-from planrun._service.local.executor import ExecutorProvider
+from planrun._service.local.builtins import BuiltinsProvider
+from planrun._service.own_runs import ControlScope
+from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._steps.context import Shared
 from planrun._steps.locks import Locks
 from planrun._steps.policy import Policy
@@ -34,38 +31,20 @@ from planrun._tools.jobs.runner import Jobs
 from planrun._tools.mcp.provider import McpServer
 from planrun._tools.mcp.servers_file import Address, read_entry, read_servers
 
-FilePath: TypeAlias = str | os.PathLike[str]
 
-
-@dataclass(frozen=True, kw_only=True)
-class Sources:
-    mcp: FilePath | Mapping[str, Any] | None = None
-    workspace: FilePath | None = None
-    config: FilePath | Mapping[str, Any] | None = None
-    journal: Path | None = None
-    is_recorded: bool = True
-    """If not, the journal is only read, for executors' records."""
-    functions: Mapping[str, Callable[..., Any]] | None = None
-    executors: Iterable[Executor] = ()
-    sandbox: bool = False
-    guarded: Sequence[Path] = ()
-    """More files that a plan must not write, such as those that the next command would read."""
-    around: Callable[[Stop], AbstractAsyncContextManager[None]] | None = None
-    """Something of the face's, which opens before the parts and closes after them. The stop asks it to hurry."""
-
-
-class Parts:
+class RuntimeParts:
     """Raises ConfigError."""
 
-    def __init__(self, sources: Sources, board: Board) -> None:
-        self.config = config = read_config({} if sources.config is None else sources.config)
-        mcp_file, config_file, journal = _file_of(sources.mcp), _file_of(sources.config), sources.journal
-        read_only = [*map(Path, filter(None, (mcp_file, config_file))), *sources.guarded]
+    def __init__(self, settings: RuntimeSettings, scope: ControlScope) -> None:
+        mcp, config_source, journal = settings.mcp_source(), settings.config_source(), settings.journal_file()
+        self.config = config = read_config({} if config_source is None else config_source)
+        mcp_file, config_file = _file_of(mcp), _file_of(config_source)
+        read_only = [*map(Path, filter(None, (mcp_file, config_file))), *settings.guarded]
         # The user's own journal too: its sockets take approvals for other runs.
         hidden = [path for each in (journal, journal_path(None)) if each for path in (each, *files_of(each))]
-        root = sources.workspace or os.environ.get("ROBONIX_WORKSPACE") or "."
+        root = settings.workspace or os.environ.get("ROBONIX_WORKSPACE") or "."
         workspace = Workspace(root, read_only, hidden)
-        sandbox = Sandbox(workspace.root, read_only, hidden) if sources.sandbox or config.sandbox else None
+        sandbox = Sandbox(workspace.root, read_only, hidden) if settings.sandbox or config.sandbox else None
         self.processes = Processes(config.timing.grace, config.secrets, sandbox)
         secrets = Secrets(config.secrets, os.environ)
         self.builtins = Builtins(workspace, self.processes, config.limits, secrets)
@@ -77,19 +56,19 @@ class Parts:
             workspace,
             config.limits,
             config.timing,
-            self._dispatcher(sources, workspace, secrets),
+            self._dispatcher(settings, workspace, secrets),
             Policy(config.policy),
             secrets,
         )
-        self._add_providers(sources, board)
+        self._add_providers(mcp, settings, scope)
         is_inline = config_file is None and bool(config.policy or config.secrets)
         self.origin = Origin(str(workspace.root), mcp_file, config_file, is_inline, sandbox is not None)
 
-    def _dispatcher(self, sources: Sources, workspace: Workspace, secrets: Secrets) -> Dispatcher:
-        config, journal = self.config, sources.journal
+    def _dispatcher(self, settings: RuntimeSettings, workspace: Workspace, secrets: Secrets) -> Dispatcher:
+        config, journal = self.config, settings.journal_file()
         ofm_endpoint = os.environ.get("FIST_OFM_ENDPOINT", "").strip() or config.ofm_endpoint
         return Dispatcher(
-            KnownExecutors(config.executors, sources.executors, ofm_endpoint),
+            KnownExecutors(config.executors, settings.executors, ofm_endpoint),
             config.routing,
             with_environment(config.models, os.environ),
             LedgerStore(journal),
@@ -102,12 +81,14 @@ class Parts:
             secrets,
         )
 
-    def _add_providers(self, sources: Sources, board: Board) -> None:
+    def _add_providers(
+        self, mcp: FilePath | Mapping[str, Any] | None, settings: RuntimeSettings, scope: ControlScope
+    ) -> None:
         providers = self.catalog.providers
-        providers[BUILTINS] = ExecutorProvider(self.builtins, board, self.catalog.document)
-        if sources.functions:
-            providers[FUNCTIONS] = Functions(sources.functions)
-        for name, entry in ({} if sources.mcp is None else read_servers(sources.mcp)).items():
+        providers[BUILTINS] = BuiltinsProvider(self.builtins, scope, self.catalog.document)
+        if settings.functions:
+            providers[FUNCTIONS] = Functions(settings.functions)
+        for name, entry in ({} if mcp is None else read_servers(mcp)).items():
             if name in providers:
                 raise ConfigError(f"The MCP file has a server {name!r}, and planrun keeps that name. Rename it.")
             locate = partial(read_entry, entry, self.shared.workspace.root, self.processes.environment)

@@ -16,10 +16,15 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import steps_in
 from planrun._record.recorder import Recorder
-from planrun._service.local.core import Core
+from planrun._service.local.runs import LocalRuns as Core
 from planrun._service.resuming import loss_of
 from planrun._service.temporal.line import Extension, Line
-from planrun._service.temporal.messages import Cursor, Done, Findings, Inquiry, Offer, Order, Page, Reply, Review
+from planrun._service.temporal.messages import CheckFindings as Findings
+from planrun._service.temporal.messages import CheckRequest as Review
+from planrun._service.temporal.messages import Cursor, Done, Order, Page
+from planrun._service.temporal.messages import Inventory as Offer
+from planrun._service.temporal.messages import WorkerReply as Reply
+from planrun._service.temporal.messages import WorkerRequest as Inquiry
 from planrun._steps.context import Context
 from planrun._steps.step import Step
 

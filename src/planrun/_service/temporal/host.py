@@ -28,7 +28,8 @@ from planrun._service.local.host import Stage
 from planrun._service.temporal import limits
 from planrun._service.temporal.evaluating import evaluate, ticket_for
 from planrun._service.temporal.lease import Lease, Relay
-from planrun._service.temporal.messages import Brief, Done, Order, Standing, Standings, home_queue, provider_queue
+from planrun._service.temporal.messages import Done, Order, Standing, Standings, home_queue, provider_queue
+from planrun._service.temporal.messages import RunInput as Brief
 from planrun._tools.catalog import BUILTINS
 
 LOST_AFTER = timedelta(seconds=12)

@@ -40,7 +40,7 @@ def workflow_id(run_id: str, leg: int) -> str:
     return f"planrun/{run_id}/{leg}"
 
 
-class Offer(Struct):
+class Inventory(Struct):
     """What a worker has."""
 
     name: str
@@ -54,7 +54,7 @@ class Offer(Struct):
     """By provider, why it could not list its tools, and a hint."""
 
 
-class Review(Struct):
+class CheckRequest(Struct):
     """Asks a worker to check the steps that it may be given, and to look for the jobs that were left running."""
 
     root: Node
@@ -63,19 +63,19 @@ class Review(Struct):
     jobs: list[tuple[Call, str | None]] = []
 
 
-class Findings(Struct):
+class CheckFindings(Struct):
     problems: list[Problem]
     losses: list[Effect | None]
 
 
-class Inquiry(Struct):
-    review: Review | None = None
-    """Without one, the worker is asked for its offer."""
+class WorkerRequest(Struct):
+    review: CheckRequest | None = None
+    """Without one, the worker is asked for its inventory."""
 
 
-class Reply(Struct):
-    offer: Offer | None = None
-    findings: Findings | None = None
+class WorkerReply(Struct):
+    offer: Inventory | None = None
+    findings: CheckFindings | None = None
 
 
 class Resuming(Struct):
@@ -86,7 +86,7 @@ class Resuming(Struct):
     """The leg that has the record, if it is not the one before."""
 
 
-class Brief(Struct):
+class RunInput(Struct):
     """What a run's workflow is started with."""
 
     run_id: str

@@ -25,7 +25,7 @@ from planrun._plan.results import Effect
 from planrun._plan.wording import listing
 from planrun._service.resuming import LeftJob
 from planrun._service.temporal import limits, messages
-from planrun._service.temporal.messages import Findings, Inquiry, Offer, Reply, Review
+from planrun._service.temporal.messages import CheckFindings, CheckRequest, Inventory, WorkerReply, WorkerRequest
 from planrun._tools.catalog import BUILTINS, Listings, Unlisted, resolve_in
 from planrun._tools.provider import Tool
 
@@ -53,13 +53,13 @@ class Placement:
     def __init__(self, client: Client, wanted_home: WantedHome) -> None:
         self._client = client
         self._wanted_home = wanted_home
-        self._offers: dict[str, Offer] = {}
+        self._inventories: dict[str, Inventory] = {}
 
     async def place(
         self, root: Node, steps: list[Call], inputs: dict[str, Json], problems: Problems, jobs: Sequence[LeftJob] = ()
     ) -> Placed:
         """Raises PlanError with every problem: those noted so far, and those that the workers find."""
-        await self._canvass(steps)
+        await self._ask_workers(steps)
         home, tools = self._home(steps), self._tools(steps)
         if home is None:
             problems.add(0, "", *self._why_homeless())
@@ -72,28 +72,30 @@ class Placement:
         limits.note_misfits(root, inputs, problems)
         if limits.size_of([root, inputs]) > limits.PLAN_BYTES:
             problems.raise_if_any(root)
-        offers = [
-            offer
-            for offer in self._offers.values()
-            if offer is home or any(_may_get(offer, home, call) for call in steps)
+        inventories = [
+            inventory
+            for inventory in self._inventories.values()
+            if inventory is home or any(_may_get(inventory, home, call) for call in steps)
         ]
-        findings = await asyncio.gather(*(self._review(offer, home, root, steps, inputs, jobs) for offer in offers))
+        findings = await asyncio.gather(
+            *(self._review(inventory, home, root, steps, inputs, jobs) for inventory in inventories)
+        )
         found = dict.fromkeys([*problems.placed(root), *(problem for each in findings for problem in each.problems)])
         if found:
             order: dict[str | None, int] = {node.op_id: node.index for node in walk(root)}
             raise PlanError(sorted(found, key=lambda problem: order.get(problem.op_id, 0)))
         read_only = sorted({tool.cap for tool in tools.values() if isinstance(tool, Tool) and tool.read_only})
-        return Placed(home.name, read_only, _losses(jobs, offers, home, findings))
+        return Placed(home.name, read_only, _losses(jobs, inventories, home, findings))
 
-    async def _canvass(self, steps: list[Call]) -> None:
-        """Collect offers, from workers that start meanwhile too, until the plan can be placed or time is up."""
+    async def _ask_workers(self, steps: list[Call]) -> None:
+        """Collect inventories, from workers that start meanwhile too, until the plan can be placed or time is up."""
         asked: dict[str, asyncio.Task[None]] = {}
         began = time.monotonic()
         deadline = began + PATIENCE_SECONDS
         try:
             while (left := deadline - time.monotonic()) > 0:
                 for name in await self._pollers() - asked.keys():
-                    asked[name] = asyncio.create_task(self._ask_offer(name))
+                    asked[name] = asyncio.create_task(self._ask_inventory(name))
                 if silent := [task for task in asked.values() if not task.done()]:
                     await asyncio.wait(silent, timeout=min(left, _STRAGGLER_SECONDS))
                 is_all_in = all(task.done() for task in asked.values()) or time.monotonic() > began + _HOME_SECONDS
@@ -118,28 +120,30 @@ class Placement:
             if each.identity.startswith(messages.IDENTITY)
         }
 
-    async def _ask(self, worker: str, inquiry: Inquiry, seconds: float) -> Reply:
+    async def _ask(self, worker: str, request: WorkerRequest, seconds: float) -> WorkerReply:
         with suppress(WorkflowFailureError):
-            reply: Reply = await self._client.execute_workflow(
+            reply: WorkerReply = await self._client.execute_workflow(
                 messages.INQUIRY,
-                inquiry,
-                id=f"planrun-inquiry/{secrets.token_hex(8)}",
+                request,
+                id=f"planrun-request/{secrets.token_hex(8)}",
                 task_queue=messages.inquiry_queue(worker),
                 execution_timeout=timedelta(seconds=seconds),
-                result_type=Reply,
+                result_type=WorkerReply,
             )
             return reply
-        return Reply()
+        return WorkerReply()
 
-    async def _ask_offer(self, worker: str) -> None:
-        if offer := (await self._ask(worker, Inquiry(), PATIENCE_SECONDS)).offer:
-            self._offers[worker] = offer
+    async def _ask_inventory(self, worker: str) -> None:
+        if inventory := (await self._ask(worker, WorkerRequest(), PATIENCE_SECONDS)).offer:
+            self._inventories[worker] = inventory
 
     def _listings(self) -> Listings:
-        offers = self._offers.values()
-        listings: Listings = {name: Unlisted(*why) for offer in offers for name, why in offer.failures.items()}
-        for provider in {name for offer in offers for name in offer.tools}:
-            fields = (each for offer in offers for each in offer.tools.get(provider, ()))
+        inventories = self._inventories.values()
+        listings: Listings = {
+            name: Unlisted(*why) for inventory in inventories for name, why in inventory.failures.items()
+        }
+        for provider in {name for inventory in inventories for name in inventory.tools}:
+            fields = (each for inventory in inventories for each in inventory.tools.get(provider, ()))
             listings[provider] = {each["name"]: Tool(provider, description="", schema={}, **each) for each in fields}
         return listings
 
@@ -157,30 +161,34 @@ class Placement:
     def _here(self) -> tuple[str, str]:
         return socket.gethostname(), str(Path(self._wanted_home.workspace or ".").resolve())
 
-    def _is_surely_home(self, offer: Offer | None) -> bool:
-        return offer is not None and (
-            bool(self._wanted_home.worker) or (offer.machine, offer.workspace) == self._here()
+    def _is_surely_home(self, inventory: Inventory | None) -> bool:
+        return inventory is not None and (
+            bool(self._wanted_home.worker) or (inventory.machine, inventory.workspace) == self._here()
         )
 
-    def _home(self, steps: list[Call]) -> Offer | None:
+    def _home(self, steps: list[Call]) -> Inventory | None:
         wanted_home, tasks = self._wanted_home, [call for call in steps if call.is_task]
         here = self._here()
         fitting = [
-            offer
-            for offer in self._offers.values()
-            if wanted_home.worker in (None, offer.name)
-            and (wanted_home.workspace is None or offer.workspace in (wanted_home.workspace, here[1]))
-            and (offer.has_sandbox or not wanted_home.sandbox)
+            inventory
+            for inventory in self._inventories.values()
+            if wanted_home.worker in (None, inventory.name)
+            and (wanted_home.workspace is None or inventory.workspace in (wanted_home.workspace, here[1]))
+            and (inventory.has_sandbox or not wanted_home.sandbox)
         ]
 
-        def unfitness(offer: Offer) -> tuple[int, bool, str]:
-            return sum(not _can_do(offer, task) for task in tasks), (offer.machine, offer.workspace) != here, offer.name
+        def unfitness(inventory: Inventory) -> tuple[int, bool, str]:
+            return (
+                sum(not _can_do(inventory, task) for task in tasks),
+                (inventory.machine, inventory.workspace) != here,
+                inventory.name,
+            )
 
         return min(fitting, key=unfitness, default=None)
 
     def _why_homeless(self) -> tuple[str, str]:
         wanted_home = self._wanted_home
-        if not self._offers:
+        if not self._inventories:
             return (
                 f"No worker answered within {PATIENCE_SECONDS} s.",
                 "Start one with: planrun worker --temporal ADDRESS",
@@ -190,37 +198,49 @@ class Placement:
             wanted_home.workspace and f"the workspace {wanted_home.workspace}",
         ]
         each = (
-            f"{offer.name} in {offer.workspace}" + " with --sandbox" * offer.has_sandbox
-            for offer in self._offers.values()
+            f"{inventory.name} in {inventory.workspace}" + " with --sandbox" * inventory.has_sandbox
+            for inventory in self._inventories.values()
         )
         message = f"No worker has {' and '.join(filter(None, [*wanted, '--sandbox' * wanted_home.sandbox]))}."
         return message, f"The workers are: {listing(each)}."
 
     async def _review(
-        self, offer: Offer, home: Offer, root: Node, steps: list[Call], inputs: dict[str, Json], jobs: Sequence[LeftJob]
-    ) -> Findings:
-        own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(offer, home, job.call)]
-        review = Review(root, inputs, [call.index for call in steps if _may_get(offer, home, call)], own_jobs)
-        silence = Problem("plan", f"The worker {offer.name} did not finish its check.", "See its log, and try again.")
-        return (await self._ask(offer.name, Inquiry(review), _REVIEW_SECONDS)).findings or Findings([silence], [])
+        self,
+        inventory: Inventory,
+        home: Inventory,
+        root: Node,
+        steps: list[Call],
+        inputs: dict[str, Json],
+        jobs: Sequence[LeftJob],
+    ) -> CheckFindings:
+        own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(inventory, home, job.call)]
+        review = CheckRequest(root, inputs, [call.index for call in steps if _may_get(inventory, home, call)], own_jobs)
+        silence = Problem(
+            "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."
+        )
+        return (await self._ask(inventory.name, WorkerRequest(review), _REVIEW_SECONDS)).findings or CheckFindings(
+            [silence], []
+        )
 
 
-def _may_get(offer: Offer, home: Offer, call: Call) -> bool:
-    return offer is home if call.is_task or call.provider == BUILTINS else call.provider in offer.tools
+def _may_get(inventory: Inventory, home: Inventory, call: Call) -> bool:
+    return inventory is home if call.is_task or call.provider == BUILTINS else call.provider in inventory.tools
 
 
-def _can_do(offer: Offer, task: Call) -> bool:
+def _can_do(inventory: Inventory, task: Call) -> bool:
     if name := task.args.get("executor"):
-        return name in (*offer.executors, MANUAL, DELEGATE)
+        return name in (*inventory.executors, MANUAL, DELEGATE)
     wanted = {ANYTHING, *split_need_tags(task.args.get("need", ""))}
-    return any(wanted == {ANYTHING} or wanted.intersection(tags) for tags in offer.executors.values())
+    return any(wanted == {ANYTHING} or wanted.intersection(tags) for tags in inventory.executors.values())
 
 
-def _losses(jobs: Sequence[LeftJob], offers: list[Offer], home: Offer, findings: list[Findings]) -> list[Effect | None]:
+def _losses(
+    jobs: Sequence[LeftJob], inventories: list[Inventory], home: Inventory, findings: list[CheckFindings]
+) -> list[Effect | None]:
     """Any of a provider's workers may be handed its job, so all of them have to know it."""
     losses: dict[str, Effect | None] = {}
-    for offer, found in zip(offers, findings, strict=True):
-        own = (job.op_id for job in jobs if _may_get(offer, home, job.call))
+    for inventory, found in zip(inventories, findings, strict=True):
+        own = (job.op_id for job in jobs if _may_get(inventory, home, job.call))
         for op_id, loss in zip(own, found.losses, strict=True):
             losses[op_id] = "unknown" if losses.get(op_id, loss) != loss else loss
     return [losses.get(job.op_id, "unknown") for job in jobs]

@@ -6,21 +6,19 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from planrun._check.check import CheckedPlan
-from planrun._check.expressions import names_in
+from planrun._check.checked import checked_by_workers
 from planrun._engine.host import Host
-from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Node
 from planrun._record.flat import Event
-from planrun._service.control.requests import Report, Request
+from planrun._service.control.requests import ControlResult, Request
 from planrun._service.execution import Execution, Launch
-from planrun._service.local.boards import OwnRuns
 from planrun._service.local.host import Stage
+from planrun._service.own_runs import OwnRuns
 from planrun._service.resuming import ResumePlan, Resumption
 from planrun._service.temporal import messages
 from planrun._service.temporal.host import WorkflowHost
 from planrun._service.temporal.limits import ENGINE
-from planrun._service.temporal.messages import Brief, Cursor, Inquiry, Page, Reply, Resuming, Standings
+from planrun._service.temporal.messages import Cursor, Page, Resuming, RunInput, Standings, WorkerReply, WorkerRequest
 from planrun._service.temporal.pages import Reader, page_of
 
 _A_MINUTE = timedelta(seconds=60)
@@ -34,8 +32,8 @@ class RunWorkflow:
     _host: WorkflowHost
 
     @workflow.init
-    def __init__(self, brief: Brief) -> None:
-        self._brief = brief
+    def __init__(self, run_input: RunInput) -> None:
+        self._run_input = run_input
         self._runs = OwnRuns()
         self._run: Execution | None = None
         self._state = "running"
@@ -52,15 +50,15 @@ class RunWorkflow:
         stage.recorder.on_event = self._note
         for event in self._run.since(len(self._run.earlier)):
             self._note(event)
-        self._host = WorkflowHost(self._brief, stage, self._run.view)
+        self._host = WorkflowHost(self._run_input, stage, self._run.view)
         return self._host
 
     @workflow.run
-    async def run(self, brief: Brief) -> str:
-        resumption = await self._recall(brief.resuming) if brief.resuming else None
-        plan = CheckedPlan(brief.root, brief.inputs, Evaluator(names_in(brief.root)))
+    async def run(self, run_input: RunInput) -> str:
+        resumption = await self._recall(run_input.resuming) if run_input.resuming else None
+        plan = checked_by_workers(run_input.root, run_input.inputs)
         self._run = self._runs.add(
-            Execution(brief.run_id, plan, Launch(self, budget=brief.budget, resumption=resumption), None)
+            Execution(run_input.run_id, plan, Launch(self, budget=run_input.budget, resumption=resumption), None)
         )
         try:
             await asyncio.shield(self._run.task)
@@ -72,15 +70,15 @@ class RunWorkflow:
         return state
 
     async def _recall(self, resuming: Resuming) -> Resumption:
-        brief, reader, events = self._brief, Reader(), list[Event]()
-        before = messages.workflow_id(brief.run_id, resuming.leg or brief.leg - 1)
+        run_input, reader, events = self._run_input, Reader(), list[Event]()
+        before = messages.workflow_id(run_input.run_id, resuming.leg or run_input.leg - 1)
         while True:
             page: Page = await workflow.execute_activity(
                 "planrun.recall", args=[before, reader.cursor], result_type=Page, start_to_close_timeout=_A_MINUTE
             )
             events += reader.take(page)
             if not page.has_more:
-                return ResumePlan(brief.run_id, brief.root, events, resuming.rerun, resuming.skip).resumption(
+                return ResumePlan(run_input.run_id, run_input.root, events, resuming.rerun, resuming.skip).resumption(
                     resuming.losses
                 )
 
@@ -94,7 +92,7 @@ class RunWorkflow:
             workflow.upsert_memo({"state": state})
 
     @workflow.update
-    async def control(self, request: Request) -> Report:
+    async def control(self, request: Request) -> ControlResult:
         await workflow.wait_condition(lambda: self._run is not None)
         return await self._runs.apply(request)
 
@@ -113,9 +111,9 @@ class RunWorkflow:
     def standings(self, leases: list[int]) -> Standings:
         return self._host.standings(leases)
 
-    @workflow.query
-    def brief(self) -> Brief:
-        return self._brief
+    @workflow.query(name="brief")
+    def run_input(self) -> RunInput:
+        return self._run_input
 
     @workflow.query
     def events(self, cursor: Cursor) -> Page:
@@ -124,15 +122,15 @@ class RunWorkflow:
 
 
 @workflow.defn(name=messages.INQUIRY, sandboxed=False)
-class InquiryWorkflow:
+class WorkerRequestWorkflow:
     """A client reaches a worker's activity only through a workflow."""
 
     @workflow.run
-    async def run(self, inquiry: Inquiry) -> Reply:
-        reply: Reply = await workflow.execute_activity(
+    async def run(self, request: WorkerRequest) -> WorkerReply:
+        reply: WorkerReply = await workflow.execute_activity(
             "planrun.reply",
-            inquiry,
-            result_type=Reply,
+            request,
+            result_type=WorkerReply,
             start_to_close_timeout=_A_MINUTE,
             retry_policy=RetryPolicy(maximum_attempts=1),
         )

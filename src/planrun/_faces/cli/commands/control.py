@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.exits import Exit
 from planrun._faces.cli.options import shared_options, temporal_option
+from planrun._faces.cli.program import Exit
 
 
 def _control(as_json: bool, action: str, run_id: str, op_id: str = "", text: str = "", **details: Any) -> Exit:

@@ -4,9 +4,15 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.exits import Exit
-from planrun._faces.cli.options import input_option, run_id_option, run_options, shared_options, temporal_option
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.options import (
+    SharedOptions,
+    input_option,
+    run_id_option,
+    run_options,
+    shared_options,
+    temporal_option,
+)
+from planrun._faces.cli.program import Exit
 
 
 @click.command()
@@ -24,7 +30,7 @@ def run(
     """
     from planrun._faces.cli.running import run_plan
 
-    return run_plan(Setup(**shared), plan, inputs, run_id, budget, detach)
+    return run_plan(SharedOptions(**shared), plan, inputs, run_id, budget, detach)
 
 
 @click.command()
@@ -42,8 +48,9 @@ def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget:
     it runs nothing, and exits with 4.
     """
     from planrun._faces.cli.resuming import resume_run
+    from planrun._record.decisions import Decisions
 
-    return resume_run(Setup(**shared), run_id, rerun, skip, budget, detach)
+    return resume_run(SharedOptions(**shared), run_id, Decisions(rerun, skip), budget, detach)
 
 
 @click.command()
@@ -56,7 +63,7 @@ def check(plan: str, inputs: dict[str, Any], mermaid: bool, **shared: Any) -> Ex
     """Report every problem with a plan, and run nothing."""
     from planrun._faces.cli.checking import check_plan
 
-    return check_plan(Setup(**shared), plan, inputs, mermaid)
+    return check_plan(SharedOptions(**shared), plan, inputs, mermaid)
 
 
 @click.command()
@@ -69,15 +76,15 @@ def tools(name: str | None, **shared: Any) -> Exit:
     """
     from planrun._faces.cli.checking import list_tools
 
-    return list_tools(Setup(**shared), name)
+    return list_tools(SharedOptions(**shared), name)
 
 
 @click.command()
 @shared_options()
 def schema(**_: Any) -> None:
     """Print the plan format's JSON Schema."""
-    from planrun._check.schema import plan_schema
     from planrun._faces.cli.display.text import as_json, say
+    from planrun._service.runs import plan_schema
 
     say(as_json(plan_schema(), indent=2))
 

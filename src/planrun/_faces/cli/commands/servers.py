@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.options import sandbox_option, server_options, shared_options
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.options import SharedOptions, sandbox_option, server_options, shared_options
 
 
 @click.command()
@@ -23,7 +22,7 @@ def serve(
     """Offer Robonix's executor contracts over gRPC, on MCP servers."""
     from planrun._faces.cli.serving import serve_servers
 
-    serve_servers(Setup(mcp, config, workspace, as_json, sandbox), **options)
+    serve_servers(SharedOptions(mcp, config, workspace, as_json, sandbox), **options)
 
 
 @click.command("mcp")
@@ -39,11 +38,12 @@ def mcp_server(
     listen: str | None, token_file: str | None, budget: float | None, plans_only: bool, **shared: Any
 ) -> None:
     """Be an MCP server, so that a model can check and run plans."""
+    from planrun._faces.cli.runtime import local_runs_for
     from planrun._faces.listening import read_token
     from planrun._faces.mcp.serving import serve
 
     token = read_token(token_file)
-    serve(Setup(**shared).core(recorded=True), budget, plans_only, listen, token)
+    serve(local_runs_for(SharedOptions(**shared), recorded=True), budget, plans_only, listen, token)
 
 
 @click.command()
@@ -61,9 +61,9 @@ def mcp_server(
 @shared_options(uses_servers=True)
 def worker(address: str, name: str | None, max_steps: int, **shared: Any) -> None:
     """Run the steps of plans that are started with --temporal, with this machine's tools, agents and policy."""
-    from planrun._faces.cli.working import run_worker
+    from planrun._faces.cli.daemon import run_worker
 
-    run_worker(Setup(**shared), address, name, max_steps)
+    run_worker(SharedOptions(**shared), address, name, max_steps)
 
 
 COMMANDS = (serve, mcp_server, worker)

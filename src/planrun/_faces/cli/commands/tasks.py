@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.exits import Exit
-from planrun._faces.cli.options import run_id_option, run_options, shared_options
-from planrun._faces.cli.setup import Setup
+from planrun._faces.cli.options import SharedOptions, run_id_option, run_options, shared_options
+from planrun._faces.cli.program import Exit
 
 
 def _read_check(_: click.Context, __: click.Parameter, line: str | None) -> list[str] | None:
@@ -44,14 +43,14 @@ def task(text: str, dry_run: bool, run_id: str | None, detach: bool, budget: flo
     """
     from planrun._faces.cli.tasks import preview_task, run_task
 
-    setup = Setup(**{name: options.pop(name) for name in Setup._fields if name in options})
+    shared = SharedOptions(**{name: options.pop(name) for name in SharedOptions._fields if name in options})
     try:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text
     except UnicodeDecodeError:
         raise click.UsageError("The task on stdin is not UTF-8.") from None
     about = " ".join(text[:200].split())
     plan = {"op": "do", "op_id": "task", "description": about, "task": text, **options}
-    return preview_task(setup, plan) if dry_run else run_task(setup, plan, run_id, budget, detach)
+    return preview_task(shared, plan) if dry_run else run_task(shared, plan, run_id, budget, detach)
 
 
 @click.command()
@@ -62,7 +61,7 @@ def route(need: str, auction: bool, **shared: Any) -> Exit:
     """Say who would get a task with this need, and why."""
     from planrun._faces.cli.tasks import explain_route
 
-    return explain_route(Setup(**shared), need, auction)
+    return explain_route(SharedOptions(**shared), need, auction)
 
 
 @click.command()
@@ -71,7 +70,7 @@ def executors(**shared: Any) -> None:
     """List the executors, with their trust, load and cost."""
     from planrun._faces.cli.tasks import list_executors
 
-    list_executors(Setup(**shared))
+    list_executors(SharedOptions(**shared))
 
 
 @click.command()
@@ -81,7 +80,7 @@ def models(reset: bool, **shared: Any) -> None:
     """List the models in the pools, with their quotas."""
     from planrun._faces.cli.tasks import list_models
 
-    list_models(Setup(**shared), reset)
+    list_models(SharedOptions(**shared), reset)
 
 
 COMMANDS = (task, route, executors, models)

@@ -6,16 +6,19 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from textwrap import indent
 from typing import TextIO
 
 import msgspec
 
-from planrun._faces.cli.setup import TEMPORAL
+from planrun._faces.cli.options import TEMPORAL
+from planrun._plan.errors import PlanError
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import State
-from planrun._plan.wording import harmless, one_line
+from planrun._plan.wording import count, harmless, one_line
 from planrun._record.rows import Row
 
+_MOST_PROBLEMS = 100
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 _TALLY_ORDER: tuple[State, ...] = ("failed", "timeout", "canceled", "succeeded", "skipped", "running", "paused")
 
@@ -93,3 +96,15 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def run_in_command(run_id: str) -> str:
     address = TEMPORAL.get()
     return typed(run_id) + (f" --temporal {typed(address)}" if address else "")
+
+
+def refusal_text(error: PlanError) -> str:
+    """For a person or a model to mend the plan from."""
+    problems = error.problems
+    lines = [f"The plan was refused, and nothing ran. It has {count(len(problems), 'problem')}:"]
+    for problem in problems[:_MOST_PROBLEMS]:
+        lines.append(f"\n{problem.place}" + (f"  (op_id {problem.op_id})" if problem.op_id else ""))
+        lines += [indent(text, "  ") for text in (problem.message, problem.hint) if text]
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"\n… and {len(problems) - _MOST_PROBLEMS:,} more. planrun check --json lists them all.")
+    return "\n".join(lines)

@@ -18,6 +18,8 @@ async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[st
     for number, rule in enumerate(config.policy, 1):
         texts = (text for found in _COMPARED.finditer(rule.when) for text in re.findall(_TEXT, found[1] or found[2]))
         named += [(f"Policy rule {number}", text[1:-1]) for text in texts]
+    if not named:
+        return []
     started = {BUILTINS} | {call.provider for call in steps_in(checked) if call.provider}
     listings = await catalog.listings(started)
     caps = {TASK} | {tool.cap for each in listings.values() if not isinstance(each, Mistake) for tool in each.values()}

@@ -9,8 +9,8 @@ from planrun._plan.questions import Question
 from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.stop import Interrupt, Stop
 from planrun._service.control.listing import active_plans
-from planrun._service.control.requests import DEFAULT_WAIT_MS, Report, Request, reply_to
-from planrun._service.local.boards import Board
+from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlResult, Request, reply_to
+from planrun._service.own_runs import ControlScope
 from planrun._tools.builtins.provider import TOOLS, Builtins, object_of, text
 from planrun._tools.catalog import BUILTINS
 from planrun._tools.provider import Attempt, Tool
@@ -47,11 +47,11 @@ _OWN_TOOLS = (
 ALL_TOOLS = TOOLS | {tool.name: tool for tool in _OWN_TOOLS}
 
 
-class ExecutorProvider:
-    def __init__(self, builtins: Builtins, board: Board, document: Callable[[str], Awaitable[str]]) -> None:
+class BuiltinsProvider:
+    def __init__(self, builtins: Builtins, scope: ControlScope, document: Callable[[str], Awaitable[str]]) -> None:
         """`document` gives a provider's document, empty if it has none. It may raise Unavailable."""
         self._builtins = builtins
-        self._board = board
+        self._scope = scope
         self._document = document
 
     async def tools(self) -> Mapping[str, Tool]:
@@ -67,7 +67,7 @@ class ExecutorProvider:
         if tool.name == "stop_plan_at":
             when = args.get("when", "on_complete").strip()
             request = Request("stop_at", args["plan_id"], args["op_id"].strip(), when, op_must_exist=False)
-            return _result_of(request, await self._board.apply(request))
+            return _result_of(request, await self._scope.apply(request))
         with Interrupt(attempt.stop):
             return await self._read(tool.name, args)
         return attempt.stop.result("stopped")
@@ -75,13 +75,13 @@ class ExecutorProvider:
     async def _cancel_plan(self, args: dict[str, Json], stop: Stop) -> Result:
         # Cancel first and wait afterwards: a plan may cancel itself, and must not then wait for its own end.
         request = Request("cancel", args["plan_id"], wait_ms=0)
-        report = await self._board.apply(request)
+        result = await self._scope.apply(request)
         wait_ms = int(args.get("wait_ms", DEFAULT_WAIT_MS))
-        if wait_ms and not (report.completed or report.error or stop.cause):
+        if wait_ms and not (result.completed or result.error or stop.cause):
             with Interrupt(stop):
-                later = await self._board.apply(Request("cancel", request.target, wait_ms=wait_ms))
-                report.completed, report.notes = later.completed, later.notes
-        return _result_of(request, report)
+                later = await self._scope.apply(Request("cancel", request.target, wait_ms=wait_ms))
+                result.completed, result.notes = later.completed, later.notes
+        return _result_of(request, result)
 
     async def _read(self, name: str, args: dict[str, Json]) -> Result:
         if name == "read_capability_doc":
@@ -89,7 +89,7 @@ class ExecutorProvider:
             if provider and (document := await self._document(provider)):
                 return succeeded(document)
             return failed("TOOL_ERROR", f"The provider {provider!r} has no document.", "Check its name.", "finished")
-        runs = await self._board.listing()
+        runs = await self._scope.listing()
         if name == "get_all_plans":
             return succeeded(msgspec.json.encode(active_plans(runs)).decode())
         for run in runs:
@@ -111,8 +111,8 @@ async def _ask(question: str, attempt: Attempt) -> Result:
     return failed("DENIED", f"It was not approved. {answer.text}".strip(), "Resume the run to be asked again.", "none")
 
 
-def _result_of(request: Request, report: Report) -> Result:
-    reply = reply_to(request, report)
+def _result_of(request: Request, result: ControlResult) -> Result:
+    reply = reply_to(request, result)
     if reply.success:
         return succeeded(reply.message)
     if request.fault():

@@ -1,8 +1,8 @@
-"""Starts and resumes runs on Temporal. It stands where `Core` does on one machine, and has no parts of its own."""
+"""`Runs` on Temporal. It is a client of the workers, and has no tools of its own."""
 
 import asyncio
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -18,33 +18,38 @@ from planrun._plan.problems import Problems
 from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.wording import shorten
+from planrun._record.decisions import Decisions
 from planrun._record.flat import Event
-from planrun._service.local.core import PlanSource, read_source, require_usable
+from planrun._service.control.requests import ControlResult, Request
+from planrun._service.records import Records
 from planrun._service.resuming import ResumePlan
+from planrun._service.runs import PassedCheck, Runs, require_usable
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.connection import connect, explained
-from planrun._service.temporal.messages import Brief, Resuming
+from planrun._service.temporal.legs import Legs
+from planrun._service.temporal.live_run import TemporalRun
+from planrun._service.temporal.messages import Resuming, RunInput
 from planrun._service.temporal.pages import Reader
 from planrun._service.temporal.placement import Placement, WantedHome
-from planrun._service.temporal.records import Records
-from planrun._service.temporal.remote_run import RemoteRun
+from planrun._service.temporal.records import TemporalRecords
 
 _SENDING_SECONDS = 20
 
 
-class RemoteCore:
+class TemporalRuns(Runs):
+    needs_this_process = False
     limits = Limits()
-    board: Records
+    _legs: Legs
     _client: Client
 
     def __init__(self, address: str, wanted_home: WantedHome) -> None:
         self._address = address
         self._wanted_home = wanted_home
-        self._runs: list[RemoteRun] = []
+        self._runs: list[TemporalRun] = []
 
     async def __aenter__(self) -> Self:
         self._client = await connect(self._address)
-        self.board = Records(self._client)
+        self._legs = Legs(self._client)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -60,39 +65,45 @@ class RemoteCore:
         for run in self._runs:
             run.controls.cancel(reason, hurry=hurry)
 
-    def read(self, plan: PlanSource) -> Json:
-        return read_source(plan, self.limits)
+    async def control(self, request: Request) -> ControlResult:
+        return await self._legs.apply(request)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> Brief:
+    def records(self) -> Records:
+        return TemporalRecords(self._address)
+
+    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:
+        return PassedCheck((await self._place(document, inputs)).root)
+
+    async def _place(self, document: Json, inputs: Mapping[str, Any] | None) -> RunInput:
         problems, given = Problems(), plain_copy(inputs or {}, "input", self.limits)
         root = build_plan(document, self.limits, problems)
         steps = steps_in(root)
         with explained():
             placed = await Placement(self._client, self._wanted_home).place(root, steps, given, problems)
-        return Brief("", root, given, placed.home, placed.read_only)
+        return RunInput("", root, given, placed.home, placed.read_only)
 
     async def start(
-        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None = None
-    ) -> RemoteRun:
+        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
+    ) -> TemporalRun:
         require_usable(run_id, budget)
-        brief = replace(await self.check(document, inputs), run_id=run_id or secrets.token_hex(6), budget=budget)
+        run_input = replace(await self._place(document, inputs), run_id=run_id or secrets.token_hex(6), budget=budget)
         taken = f"Temporal has a run {run_id!r} already. Choose another id."
-        if run_id and await self.board.find(run_id):
+        if run_id and await self._legs.find(run_id):
             raise JournalError(taken)
-        return await self._launch(brief, (), taken)
+        return await self._launch(run_input, (), taken)
 
-    async def resume(self, run_id: str, rerun: Iterable[str], skip: Iterable[str], budget: float | None) -> RemoteRun:
+    async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> TemporalRun:
         require_usable(None, budget)
-        leg, rerun, skip = await self.board.latest(run_id), list(rerun), list(skip)
+        leg, rerun, skip = await self._legs.latest(run_id), list(decisions.rerun), list(decisions.skip)
         live = f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow --temporal {self._address}"
         if leg.is_live:
             raise JournalError(live)
-        before, events = await leg.brief(), [event async for event in leg.events(Reader())]
+        before, events = await leg.run_input(), [event async for event in leg.events(Reader())]
         recorded = leg.number
         if before.resuming and not events:
             # It was terminated before it had recalled the leg before, and so before it had sent anything.
             recorded = before.resuming.leg or leg.number - 1
-            events = [event async for event in (await self.board.earlier(run_id, recorded)).events(Reader())]
+            events = [event async for event in (await self._legs.earlier(run_id, recorded)).events(Reader())]
         if sum(map(limits.size_of, events)) > limits.RECALLED_BYTES:
             raise JournalError(
                 f"The run {run_id} has over {limits.RECALLED_BYTES:,} bytes of events, too many to resume."
@@ -106,27 +117,27 @@ class RemoteCore:
         resume_plan.resumption(placed.losses)
         budget = before.budget if budget is None else budget
         resuming = Resuming(rerun, skip, placed.losses, recorded)
-        brief = Brief(
+        run_input = RunInput(
             run_id, before.root, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
         )
-        return await self._launch(brief, events, live)
+        return await self._launch(run_input, events, live)
 
-    async def _launch(self, brief: Brief, earlier: Sequence[Event], if_taken: str) -> RemoteRun:
-        async def launch() -> RemoteRun:
+    async def _launch(self, run_input: RunInput, earlier: Sequence[Event], if_taken: str) -> TemporalRun:
+        async def launch() -> TemporalRun:
             try:
                 with explained():
                     await self._client.start_workflow(
                         messages.RUN,
-                        brief,
-                        id=messages.workflow_id(brief.run_id, brief.leg),
+                        run_input,
+                        id=messages.workflow_id(run_input.run_id, run_input.leg),
                         task_queue=messages.RUNS_QUEUE,
-                        task_timeout=limits.replay_time(brief.root),
+                        task_timeout=limits.replay_time(run_input.root),
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                        memo={"description": shorten(brief.root.description, 200)},
+                        memo={"description": shorten(run_input.root.description, 200)},
                     )
             except WorkflowAlreadyStartedError:
                 raise JournalError(if_taken) from None
-            run = RemoteRun(await self.board.latest(brief.run_id), self.board, brief.root, earlier)
+            run = TemporalRun(await self._legs.latest(run_input.run_id), self._legs, run_input.root, earlier)
             self._runs = [*(each for each in self._runs if not each.task.done()), run]
             return run
 

@@ -1,29 +1,24 @@
 """Reaches the runs of every process that shares a journal. It blocks, and does without asyncio, to start quickly."""
 
+import os
 import socket
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
 
-from planrun._journal.journal import Journal, RunRecord
-from planrun._record.view import RunView
-from planrun._service.control.address import socket_address
-from planrun._service.control.listing import Listed, ops_of
-from planrun._service.control.requests import Report, Request, merged
+from planrun._journal.journal import Journal
+from planrun._service.control.requests import ControlResult, Request, merged
 
 _ANSWER_SECONDS = 5
 
 
-def listed(view: RunView, record: RunRecord) -> Listed:
-    return Listed(record.run if record.label is None else record.label, view, ops_of(view))
-
-
-def send(journal: Journal, request: Request) -> Report:
+def send(journal: Journal, request: Request) -> ControlResult:
     """Every owner is told before any is waited for, so one that is slow holds up no other."""
     if fault := request.fault():
-        return Report(error=fault)
+        return ControlResult(error=fault)
     owners: dict[Path, list[str]] = {}
     for record, owner in journal._owners():
         if request.action == "cancel_all" or request.target in (record.run, record.label):
@@ -50,21 +45,34 @@ def _tell(connection: socket.socket, owner: Path, request: Request) -> str | Non
     return None
 
 
-def _answer(connection: socket.socket, deadline: float) -> Report | str:
-    """The owner's report, or why there is none."""
+def _answer(connection: socket.socket, deadline: float) -> ControlResult | str:
+    """The owner's result, or why there is none."""
     try:
         connection.settimeout(max(deadline - time.monotonic(), 0.01))
         with connection.makefile("rb") as stream:
-            return msgspec.json.decode(stream.readline(), type=Report)
+            return msgspec.json.decode(stream.readline(), type=ControlResult)
     except TimeoutError:
         return "did not answer. If it is suspended, it will obey on waking."
     except (OSError, msgspec.DecodeError):
         return "left without an answer. If it died, its runs are interrupted. See: planrun ps --all"
 
 
-def _silence(journal: Journal, runs: list[str], why: str) -> Report:
+def _silence(journal: Journal, runs: list[str], why: str) -> ControlResult:
     """An owner that has just finished its runs and left has done no wrong."""
     unended = [run for run in runs if journal.run(run).ended is None]
     if not unended:
-        return Report()
-    return Report(completed=False, error=f"The process that owns {', '.join(unended)} {why}")
+        return ControlResult()
+    return ControlResult(completed=False, error=f"The process that owns {', '.join(unended)} {why}")
+
+
+@contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """A socket's address may have only about 100 bytes. On Linux, an open directory gives any path a short name."""
+    if not Path("/proc/self/fd").is_dir():
+        yield str(path)
+        return
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{directory}/{path.name}"
+    finally:
+        os.close(directory)

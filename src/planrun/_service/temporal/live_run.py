@@ -18,20 +18,20 @@ from planrun._record.flat import Event, Moment
 from planrun._record.view import RunView
 from planrun._service.control.requests import Request
 from planrun._service.execution import Outcome
+from planrun._service.temporal.legs import Leg, Legs
 from planrun._service.temporal.pages import Reader
-from planrun._service.temporal.records import Leg, Records
 
 _POLL_SECONDS = 0.2
 _HURRY_SECONDS = 10
 
 
-class RemoteControls:
+class TemporalControls:
     """Requests return at once, and go out in the order that they were made."""
 
-    def __init__(self, run: "RemoteRun", leg: Leg, records: Records) -> None:
+    def __init__(self, run: "TemporalRun", leg: Leg, legs: Legs) -> None:
         self._run = run
         self._leg = leg
-        self._records = records
+        self._legs = legs
         self.sending: asyncio.Task[None] | None = None
         self._is_cancel_held = False
 
@@ -45,7 +45,7 @@ class RemoteControls:
         self.sending = asyncio.create_task(after(self.sending))
 
     def _request(self, action: str, op_id: str = "", when: str = "on_complete", text: str = "") -> None:
-        self._send(partial(self._records.apply, Request(action, self._run.id, op_id, when, text=text)))
+        self._send(partial(self._legs.apply, Request(action, self._run.id, op_id, when, text=text)))
 
     def cancel(self, reason: str, *, hurry: bool = False) -> None:
         # It waits for no other request.
@@ -93,12 +93,12 @@ class RemoteControls:
         self._request(answer.action, op_id, text=answer.text)
 
 
-class RemoteRun:
-    def __init__(self, leg: Leg, records: Records, root: Node, earlier: Sequence[Event]) -> None:
+class TemporalRun:
+    def __init__(self, leg: Leg, legs: Legs, root: Node, earlier: Sequence[Event]) -> None:
         self.id = leg.record.run
         self.root = root
         self.earlier = earlier
-        self.controls = RemoteControls(self, leg, records)
+        self.controls = TemporalControls(self, leg, legs)
         self._leg = leg
         self._view = RunView(self.id, root, earlier)
         self._events: list[Event] = []
@@ -110,6 +110,9 @@ class RemoteRun:
 
     def view(self) -> RunView:
         return self._view
+
+    async def recorded(self) -> None:
+        """Its events come from the record."""
 
     def unknown_node(self, op_id: str) -> str:
         ids = [node.op_id for node in self._view.nodes]

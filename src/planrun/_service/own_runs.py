@@ -1,27 +1,26 @@
-"""Where control requests go: to this runtime's own runs, or to all that share its journal."""
+"""The live runs that one runtime or one workflow owns, and what a control request does to them."""
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
-from planrun._journal.journal import Journal
 from planrun._plan.nodes import Call
 from planrun._plan.questions import Answer
 from planrun._plan.results import ACTIVE
 from planrun._record.flat import MOMENTS
-from planrun._service.control import remote
-from planrun._service.control.listing import Listed
-from planrun._service.control.requests import ANSWERING, Report, Request, merged
+from planrun._service.control.listing import RunListing
+from planrun._service.control.requests import ANSWERING, ControlResult, Request, merged
 from planrun._service.execution import Execution
 
 _RECORDING_SECONDS = 1
 
 
-class Board(Protocol):
-    async def apply(self, request: Request) -> Report: ...
+class ControlScope(Protocol):
+    """The runs that a request can reach: a runtime's own, or all that share its journal."""
 
-    async def listing(self) -> list[Listed]: ...
+    async def apply(self, request: Request) -> ControlResult: ...
+
+    async def listing(self) -> list[RunListing]: ...
 
 
 class OwnRuns:
@@ -41,38 +40,38 @@ class OwnRuns:
     def active(self) -> list[Execution]:
         return [run for run in self.by_id.values() if not run.controls.closed]
 
-    async def listing(self) -> list[Listed]:
+    async def listing(self) -> list[RunListing]:
         return [run.listed() for run in self.active()]
 
-    async def apply(self, request: Request) -> Report:
+    async def apply(self, request: Request) -> ControlResult:
         if fault := request.fault():
-            return Report(error=fault)
+            return ControlResult(error=fault)
         runs = [run for run in self.active() if request.action == "cancel_all" or request.target in (run.id, run.label)]
         if request.action in ("cancel", "cancel_all"):
             return await _cancel(runs, request.wait_seconds)
-        reports = [(_answer if request.action in ANSWERING else _steer)(run, request) for run in runs]
+        results = [(_answer if request.action in ANSWERING else _steer)(run, request) for run in runs]
         # So that whoever looks in the journal next finds it there. A slow disk does not make it a failure.
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(run.recorded() for run in runs)), _RECORDING_SECONDS)
         # Runs that share a label need not have the same nodes. It is enough that one of them has the node.
-        return merged([report for report in reports if not report.error] or reports[:1])
+        return merged([result for result in results if not result.error] or results[:1])
 
 
-def _answer(run: Execution, request: Request) -> Report:
+def _answer(run: Execution, request: Request) -> ControlResult:
     try:
         run.controls.answer(request.op_id, Answer(request.action, request.text, request.usage))
     except ValueError as error:
-        return Report(error=str(error))
-    return Report([run.id])
+        return ControlResult(error=str(error))
+    return ControlResult([run.id])
 
 
-def _steer(run: Execution, request: Request) -> Report:
+def _steer(run: Execution, request: Request) -> ControlResult:
     op_id, notes = request.op_id, []
     if request.action != "stop_at" and run.controls.stop.cause:
-        return Report(error=f"Run {run.id} is being cancelled, and its clean-up does not pause.")
+        return ControlResult(error=f"Run {run.id} is being cancelled, and its clean-up does not pause.")
     if op_id and (unknown := run.unknown_node(op_id)):
         if request.op_must_exist:
-            return Report(error=unknown)
+            return ControlResult(error=unknown)
         notes.append("the plan has no such op, so it will never fire")
     elif op_id and run.view().has_passed(op_id, "on_enter" if request.action == "pause" else MOMENTS[request.when]):
         notes.append("that moment has already passed, so it will never fire")
@@ -82,10 +81,10 @@ def _steer(run: Execution, request: Request) -> Report:
         run.controls.pause(op_id or None)
     else:
         run.controls.proceed()
-    return Report([run.id], notes=notes)
+    return ControlResult([run.id], notes=notes)
 
 
-async def _cancel(runs: list[Execution], seconds: float) -> Report:
+async def _cancel(runs: list[Execution], seconds: float) -> ControlResult:
     for run in runs:
         run.controls.cancel("a cancel was requested")
     # The steps have their turn first, even with no wait: working out the view of a long run takes a while.
@@ -93,7 +92,7 @@ async def _cancel(runs: list[Execution], seconds: float) -> Report:
         await asyncio.wait([run.task for run in runs], timeout=seconds)
     jobs = sum(run.view().jobs_at_cancel for run in runs)
     notes = [note for run in runs for note in _doubts(run)]
-    return Report([run.id for run in runs], all(run.controls.closed for run in runs), jobs, notes)
+    return ControlResult([run.id for run in runs], all(run.controls.closed for run in runs), jobs, notes)
 
 
 def _doubts(run: Execution) -> list[str]:
@@ -106,24 +105,3 @@ def _doubts(run: Execution) -> list[str]:
         elif isinstance(row.node, Call) and row.result and row.result.effect == "unknown":
             notes.append(f"op {row.op_id} has effect unknown, and may still be acting")
     return notes
-
-
-class SharedJournal:
-    """This runtime's runs are reached like any others, through its socket."""
-
-    def __init__(self, journal: Path) -> None:
-        self._path = journal
-
-    async def apply(self, request: Request) -> Report:
-        def send() -> Report:
-            with Journal(self._path) as journal:
-                return remote.send(journal, request)
-
-        return await asyncio.to_thread(send)
-
-    async def listing(self) -> list[Listed]:
-        def read() -> list[Listed]:
-            with Journal(self._path) as journal:
-                return [remote.listed(journal._replay(record.run), record) for record in journal.runs(active=True)]
-
-        return await asyncio.to_thread(read)

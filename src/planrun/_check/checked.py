@@ -1,0 +1,29 @@
+"""A plan that may run. Only this package makes one: by the check, or in one of the three cases named here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from planrun._check.expressions import names_in
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.nodes import Json, Node
+
+
+class CheckedPlan(NamedTuple):
+    root: Node
+    inputs: Mapping[str, Json]
+    evaluator: Evaluator
+
+
+def checked_by_workers(root: Node, inputs: Mapping[str, Json]) -> CheckedPlan:
+    """For a workflow on Temporal. The workers checked its plan before it was started."""
+    return CheckedPlan(root, inputs, Evaluator(names_in(root)))
+
+
+def checked_step_by_step(root: Node) -> CheckedPlan:
+    """For a plan that came over gRPC. It has no expressions, and Robonix looks each call up when it is reached."""
+    return CheckedPlan(root, {}, Evaluator(frozenset()))
+
+
+def only_to_abandon(root: Node) -> CheckedPlan:
+    """For a run that is taken over only to cancel its jobs. None of its nodes is started."""
+    return CheckedPlan(root, {}, Evaluator(frozenset()))

@@ -1,0 +1,45 @@
+"""The runs of a gRPC server. They have its own providers, and their planner decides what follows a failure."""
+
+import asyncio
+from collections.abc import Callable
+
+from planrun._check.checked import checked_step_by_step, only_to_abandon
+from planrun._journal.reopening import left_by
+from planrun._plan.nodes import Node
+from planrun._record.view import RunView
+from planrun._service.control.listing import Op
+from planrun._service.execution import Launch
+from planrun._service.local.host import ThisMachine
+from planrun._service.local.runs import LocalRuns, begun
+from planrun._service.resuming import plan_abandonment
+from planrun._service.runs import LiveRun
+from planrun._steps.context import Tools
+
+
+class ServedRuns:
+    def __init__(self, runs: LocalRuns, name: str, tools: Tools, preflight: bool) -> None:
+        """By `name` the server knows the runs that it left, if it dies and is started again."""
+        self._runs = runs
+        self._name = name
+        shared = runs.shared._replace(tools=tools, call_grace=runs.config.timing.job_stop)
+        self._backend = ThisMachine(shared)
+        self._preflight = shared if preflight else None
+
+    async def start(self, root: Node, label: str, ops: Callable[[RunView], list[Op]]) -> LiveRun:
+        """The run goes on even if its caller is cancelled. Raises JournalError."""
+        launch = Launch(self._backend, label, ops, self._preflight, server=self._name)
+        run = self._runs.launch(checked_step_by_step(root), launch)
+        await run.begun()
+        return run
+
+    async def left_unfinished(self) -> list[str]:
+        journal = self._runs.journal
+        return await asyncio.to_thread(left_by, journal, self._name) if journal else []
+
+    async def abandon(self, run_id: str) -> LiveRun:
+        """Take over a run only to cancel its jobs, and end it."""
+        async with self._runs.reopening(run_id) as reopened:
+            launch = Launch(self._backend, server=self._name, resumption=plan_abandonment(run_id, reopened))
+            run = self._runs.launch(only_to_abandon(reopened.root), launch, run_id, reopened)
+            run.controls.cancel("the server that ran it died, and was started again")
+        return await begun(run)

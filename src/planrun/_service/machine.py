@@ -1,0 +1,19 @@
+"""All that a face may use of this machine beyond `Runs`.
+
+It is for what cannot be anywhere else: serving MCP or gRPC, being a worker, listing tools, and executors' records.
+"""
+
+from planrun._journal.ledger import Ledger, Standing
+from planrun._plan.stop import Stop
+from planrun._service.local.builtins import ALL_TOOLS, ASK
+from planrun._service.local.runs import LocalRuns
+from planrun._service.local.served import ServedRuns
+
+__all__ = ["ALL_TOOLS", "ASK", "Ledger", "LocalRuns", "ServedRuns", "Standing", "be_worker"]
+
+
+async def be_worker(runs: LocalRuns, temporal: str, name: str | None, max_steps: int, stop: Stop) -> None:
+    """Temporal is an extra, so it is imported only now."""
+    from planrun._service.temporal.worker import work
+
+    await work(runs, temporal, name, max_steps, stop)

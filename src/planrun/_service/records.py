@@ -1,0 +1,115 @@
+"""The half of the interface that reads and steers runs from outside. It blocks, and needs no asyncio."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Self
+
+from planrun._journal.journal import RunRecord as RunRecord
+from planrun._plan.errors import JournalError
+from planrun._plan.results import ACTIVE
+from planrun._record.flat import Event
+from planrun._record.view import RunView
+from planrun._service.control.listing import RunListing, ops_of
+from planrun._service.control.requests import ControlResult, Request
+
+_BATCH = 1000
+_FOLLOW_SECONDS = 0.05
+
+
+class NotRunning(JournalError):
+    """A request came too late for its run."""
+
+    def __init__(self, target: str, record: RunRecord) -> None:
+        was = "was interrupted" if record.state == "interrupted" else "has ended"
+        super().__init__(f"Run {target} is not running: it {was}.")
+        self.run = record.run
+
+
+class Snapshot(NamedTuple):
+    view: RunView
+    state: str
+    events: list[Event]
+    """Empty, unless they were asked for."""
+
+
+class Records(ABC):
+    """Use it in `with`. A run that is not there raises JournalError."""
+
+    @abstractmethod
+    def runs(self, *, active: bool = False, limit: int | None = None) -> list[RunRecord]:
+        """The newest first."""
+
+    @abstractmethod
+    def run(self, run_id: str) -> RunRecord: ...
+
+    @abstractmethod
+    def named(self, target: str) -> RunRecord:
+        """The run with this id, or else the newest with this label."""
+
+    @abstractmethod
+    def events(self, run_id: str, *, after: int = 0) -> Iterator[Event]: ...
+
+    @abstractmethod
+    def blank_view(self, run_id: str) -> RunView:
+        """The run's plan, with none of its events applied yet."""
+
+    @abstractmethod
+    def send(self, request: Request) -> ControlResult:
+        """Pass a request to the live runs that it names. There may be none."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def recent(self, past: int | None) -> list[RunRecord]:
+        """The active runs, with up to `past` others. The oldest first."""
+        found = self.runs(active=True) + (self.runs(limit=past) if past else [])
+        return sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
+
+    def view(self, run_id: str) -> RunView:
+        return RunView(run_id, self.blank_view(run_id).root.node, self.events(run_id))
+
+    def listing(self, record: RunRecord) -> RunListing:
+        view = self.view(record.run)
+        return RunListing(record.run if record.label is None else record.label, view, ops_of(view))
+
+    def snapshot(self, run_id: str, *, with_events: bool = False) -> Snapshot:
+        state = self.run(run_id).state
+        events = list(self.events(run_id)) if with_events else []
+        view = RunView(run_id, self.blank_view(run_id).root.node, events) if with_events else self.view(run_id)
+        # It may have ended while it was being read.
+        return Snapshot(view, view.end.state if view.end and view.end.state else state, events)
+
+    def watch(self, run_id: str, show: Callable[[Sequence[Event]], None], *, follow: bool) -> str:
+        """Show the run's events in batches, and give its state. While it follows a quiet run, the batches are empty."""
+        seen = 0
+        while True:
+            # The state first: whatever happened before it is then among the events.
+            state = self.run(run_id).state
+            events = self.events(run_id, after=seen)
+            while batch := list(islice(events, _BATCH)):
+                show(batch)
+                seen = batch[-1].seq
+                if batch[-1].event == "plan_complete":
+                    state = self.run(run_id).state
+            if not follow or state not in ACTIVE:
+                return state
+            show([])
+            time.sleep(_FOLLOW_SECONDS)
+
+    def control(self, request: Request) -> ControlResult:
+        """Like `send`, for one who takes the run to be live. Raises NotRunning if that matters."""
+        result = self.send(request)
+        if not (result.runs or result.error or request.action == "cancel_all"):
+            record = self.named(request.target)
+            # A run that has ended needs no cancel. One whose process died may have left work going.
+            if request.action != "cancel" or record.state == "interrupted":
+                raise NotRunning(request.target, record)
+        return result

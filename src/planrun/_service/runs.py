@@ -1,0 +1,139 @@
+"""What a face may ask of the service: `Runs`, and the handle on a live run that it gives.
+
+There are two implementations, `local` and `temporal`. `opening` chooses one, and a face need not know which.
+Reading runs is `Records`, which is apart so that the commands that only read start without asyncio.
+"""
+
+import asyncio
+import math
+import os
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+
+from planrun._check.schema import plan_schema as plan_schema
+from planrun._plan.errors import ConfigError, JournalError, refusal
+from planrun._plan.nodes import Json, Node
+from planrun._plan.questions import Answer
+from planrun._plan.reading.document import read_document
+from planrun._plan.settings import Limits
+from planrun._record.decisions import Decisions
+from planrun._record.flat import Event, Moment
+from planrun._record.view import RunView
+from planrun._service.control.requests import ControlResult, Request
+from planrun._service.execution import Outcome as Outcome
+from planrun._service.records import Records
+
+PlanSource: TypeAlias = Mapping[str, Any] | str | bytes | os.PathLike[str]
+
+_RUN_ID = re.compile(r"\w[\w.:@-]{0,127}")
+
+
+class RunControls(Protocol):
+    """Each returns at once. The run's events show what came of it."""
+
+    def cancel(self, reason: str, *, hurry: bool = False) -> None: ...
+
+    def stop_at(self, op_id: str, when: Moment) -> None: ...
+
+    def pause(self, at: str | None = None) -> None: ...
+
+    def proceed(self) -> None: ...
+
+    def is_asking(self, question: Event) -> bool: ...
+
+    def answer(self, op_id: str, answer: Answer) -> None:
+        """Raises ValueError unless the step waits for that answer."""
+
+
+class LiveRun(Protocol):
+    """A run, as the one who started it holds it."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def root(self) -> Node: ...
+
+    @property
+    def earlier(self) -> Sequence[Event]:
+        """The events from before it was resumed."""
+
+    @property
+    def controls(self) -> RunControls: ...
+
+    @property
+    def task(self) -> asyncio.Task[Outcome]: ...
+
+    def events(self) -> AsyncIterator[Event]:
+        """All from this start or resume to the end, however late it is called."""
+
+    def view(self) -> RunView: ...
+
+    async def recorded(self) -> None:
+        """Wait until `Records` has the events that the view has."""
+
+    def unknown_node(self, op_id: str) -> str:
+        """A complaint, unless the plan has this node."""
+
+
+class PassedCheck(NamedTuple):
+    root: Node
+    warnings: Sequence[str] = ()
+
+
+class Runs(Protocol):
+    """Use it in `async with`. Only `read` and `records` work outside."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    @property
+    def needs_this_process(self) -> bool:
+        """Whether the runs that it starts end when this process does."""
+
+    async def __aenter__(self) -> Self: ...
+
+    async def __aexit__(self, *_: object) -> None: ...
+
+    def read(self, plan: PlanSource) -> Json:
+        """Text is a plan itself, and a path names a file. Raises PlanError."""
+        if isinstance(plan, os.PathLike):
+            plan = _read_file(plan, self.limits.plan_bytes)
+        return read_document(plan, self.limits)
+
+    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:
+        """Raises PlanError with every problem."""
+
+    async def start(
+        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
+    ) -> LiveRun:
+        """Check the plan, and start it. Raises PlanError, JournalError or ConfigError; then nothing has run."""
+
+    async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
+        """Raises as `start` does, or DecisionNeeded. With no budget, the run keeps the one that it had."""
+
+    async def control(self, request: Request) -> ControlResult:
+        """It reaches live runs, whoever started them."""
+
+    def records(self) -> Records:
+        """For listing runs and reading their events. It blocks, so open and use it on a thread."""
+
+    def stop_all(self, reason: str, *, hurry: bool = False) -> None:
+        """Cancel the runs that were started through this object."""
+
+
+def require_usable(run_id: str | None, budget: float | None) -> None:
+    if run_id is not None and not _RUN_ID.fullmatch(run_id):
+        raise JournalError(f"{run_id!r} cannot be a run id. Use up to 128 letters, digits and _ . : @ -")
+    if budget is not None and not 0 <= budget < math.inf:
+        raise ConfigError(f"The budget must be a number of dollars, 0 or more, not {budget}.")
+
+
+def _read_file(path: os.PathLike[str], most_bytes: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(most_bytes + 1)
+    except OSError as error:
+        raise refusal(os.fspath(path), f"The plan cannot be read: {error.strerror}.") from None

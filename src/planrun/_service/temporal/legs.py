@@ -1,0 +1,141 @@
+"""Finds runs on Temporal, reads them, and passes requests to them.
+
+A run is one workflow when it starts, and one more for each resume. Each of those is a leg.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from temporalio.client import (
+    Client,
+    WorkflowExecution,
+    WorkflowExecutionStatus,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from planrun._journal.journal import RunRecord
+from planrun._plan.errors import JournalError
+from planrun._record.flat import Event
+from planrun._service.control.requests import ControlResult, Request, merged
+from planrun._service.temporal import messages
+from planrun._service.temporal.connection import explained
+from planrun._service.temporal.messages import Page, RunInput
+from planrun._service.temporal.pages import Reader
+
+# A worker that does not have the run in its cache first replays its history.
+_ANSWER = timedelta(seconds=30)
+_RUNS = f"WorkflowType = '{messages.RUN}'"
+
+
+class Leg(NamedTuple):
+    number: int
+    record: RunRecord
+    workflow: WorkflowHandle[Any, Any]
+
+    @property
+    def is_live(self) -> bool:
+        return self.record.ended is None
+
+    async def run_input(self) -> RunInput:
+        with explained():
+            run_input: RunInput = await self.workflow.query("brief", result_type=RunInput, rpc_timeout=_ANSWER)
+        return run_input
+
+    async def events(self, reader: Reader) -> AsyncIterator[Event]:
+        """Those that there are now."""
+        while True:
+            with explained():
+                page: Page = await self.workflow.query("events", reader.cursor, result_type=Page, rpc_timeout=_ANSWER)
+            for event in reader.take(page):
+                yield event
+            if not (page.has_more and page.data):
+                return
+
+
+class Legs:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def _leg_of(self, execution: WorkflowExecution) -> Leg:
+        run_id, number = execution.id.removeprefix("planrun/").rsplit("/", 1)
+        memo, is_live = await execution.memo(), execution.status == WorkflowExecutionStatus.RUNNING
+        has_ended = execution.status == WorkflowExecutionStatus.COMPLETED
+        ended = None if is_live else (execution.close_time or execution.start_time).timestamp()
+        state: Any = memo.get("state", "running") if is_live or has_ended else "interrupted"
+        record = RunRecord(run_id, memo.get("description", ""), state, execution.start_time.timestamp(), ended, None)
+        return Leg(int(number), record, self._client.get_workflow_handle(execution.id, run_id=execution.run_id))
+
+    async def _leg(self, run_id: str, number: int) -> Leg | None:
+        try:
+            return await self._leg_of(
+                await self._client.get_workflow_handle(messages.workflow_id(run_id, number)).describe()
+            )
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+                return None
+            raise
+
+    async def find(self, run_id: str) -> Leg | None:
+        """Its latest leg. Listings lag behind, so they serve only once the first leg has passed its retention."""
+        with explained():
+            leg = await self._leg(run_id, 1)
+            if leg is None and not set(run_id) & set("'\"\\"):
+                legs = await self._listed(f"{_RUNS} AND WorkflowId STARTS_WITH 'planrun/{run_id}/'", None)
+                leg = next((each for each in legs if each.record.run == run_id), None)
+            while leg and not leg.is_live and (later := await self._leg(run_id, leg.number + 1)):
+                leg = later
+        return leg
+
+    async def latest(self, run_id: str) -> Leg:
+        if leg := await self.find(run_id):
+            return leg
+        raise JournalError(f"Temporal has no run {run_id!r}. List its runs with: planrun ps --all --temporal ADDRESS")
+
+    async def earlier(self, run_id: str, number: int) -> Leg:
+        with explained():
+            if leg := await self._leg(run_id, number):
+                return leg
+        raise JournalError(f"Temporal no longer has the record of the run {run_id!r}.")
+
+    async def _listed(self, query: str, limit: int | None) -> list[Leg]:
+        legs = [await self._leg_of(each) async for each in self._client.list_workflows(query, limit=limit)]
+        latest = {leg.record.run: leg for leg in sorted(legs, key=lambda leg: leg.number)}
+        return sorted(latest.values(), key=lambda leg: -leg.record.started)
+
+    async def runs(self, active: bool, limit: int | None) -> list[Leg]:
+        with explained():
+            return await self._listed(_RUNS + " AND ExecutionStatus = 'Running'" * active, limit)
+
+    async def apply(self, request: Request) -> ControlResult:
+        if fault := request.fault():
+            return ControlResult(error=fault)
+        legs = await self.runs(True, None) if request.action == "cancel_all" else [await self.find(request.target)]
+        return merged(await asyncio.gather(*(_tell(leg, request) for leg in legs if leg and leg.is_live)))
+
+
+async def _tell(leg: Leg, request: Request) -> ControlResult:
+    patience = _ANSWER.total_seconds() / 2 + request.wait_seconds
+    try:
+        updating = leg.workflow.execute_update("control", request, result_type=ControlResult)
+        result: ControlResult = await asyncio.wait_for(updating, patience)
+    except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
+        error = f"No worker answered for the run {leg.record.run}."
+        if request.action in ("cancel", "cancel_all"):
+            with explained():
+                await leg.workflow.signal("cancel", args=["a cancel was requested", False])
+            error += " It is cancelled as soon as one is up."
+        return ControlResult(completed=False, error=error)
+    except WorkflowUpdateFailedError:
+        return ControlResult()  # It ended meanwhile.
+    except RPCError as error:
+        return (
+            ControlResult()
+            if error.status == RPCStatusCode.NOT_FOUND
+            else ControlResult(completed=False, error=error.message)
+        )
+    return result
