@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from planrun._faces.cli.display.ending import ending_of
+from planrun._faces.cli.display.json_events import say_events
 from planrun._faces.cli.display.questions import how_to_answer, question_text
-from planrun._faces.cli.display.text import arguments, as_json, duration, say, title
+from planrun._faces.cli.display.text import arguments, duration, say, title
 from planrun._plan.nodes import Call
 from planrun._plan.wording import one_line
 from planrun._record.flat import Event
@@ -16,8 +17,7 @@ class JsonLines:
     is_animated = False
 
     def update(self, events: Sequence[Event]) -> None:
-        if events:
-            say("\n".join(as_json(event.to_dict()) for event in events))
+        say_events(events)
 
     def stand_back(self, is_asked: bool) -> None:
         """It never redraws."""

@@ -30,11 +30,11 @@ def as_json(value: Json, indent: int = -1) -> str:
     return _RAW_IN_JSON.sub(lambda raw: b"\\u%04x" % ord(raw[0].decode()), encoded).decode()
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
+def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
     """Write a line. A reader that has gone away is no reason to abandon a run."""
     stream = stream or sys.stdout
     try:
-        print(text, file=stream, flush=True)
+        print(text, end=end, file=stream, flush=True)
     except OSError as error:
         silence(stream)
         if not isinstance(error, BrokenPipeError):
