@@ -27,6 +27,8 @@ def as_json(value: Json, indent: int = -1) -> str:
     """JSON in which nothing is left raw that a terminal obeys, or that a reader could take for a line end."""
     encoded = msgspec.json.encode(value)
     encoded = msgspec.json.format(encoded, indent=indent) if indent >= 0 else encoded
+    if encoded.isascii() and b"\x7f" not in encoded:  # Far quicker than the search.
+        return encoded.decode()
     return _RAW_IN_JSON.sub(lambda raw: b"\\u%04x" % ord(raw[0].decode()), encoded).decode()
 
 
