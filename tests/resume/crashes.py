@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -172,8 +173,14 @@ class Trial:
 
     def _suspend(self, pid):
         """While it stands still, its run is not taken over, and another run waits for it or goes ahead."""
-        os.kill(pid, signal.SIGSTOP)
-        self._was_live &= os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+        # The write lock is held too briefly to be hit by chance, so some stops are aimed at it.
+        for _ in range(self._dice.choice([1, 1, 300])):
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.0002)
+            os.kill(pid, signal.SIGSTOP)
+            self._was_live &= os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+            if not self._was_live or re.search(rf"WRITE {pid} \S+ 120 ", Path("/proc/locks").read_text()):
+                break
         Path("other.json").write_text(json.dumps(do("list_dir")))
         is_due = self._was_live and not self._is_suspended_at_its_end()
         other, output = fork_planrun(["run", "other.json"], None, "other-stderr")
