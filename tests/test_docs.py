@@ -13,8 +13,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from planrun import Runtime
+from planrun import DecisionNeeded, Runtime
 from planrun._faces.cli.main import planrun as program
+from planrun._record.safety import TABLE
 from planrun._service.config import Config, read_config
 from tests.support.plans import do, problems_of
 from tests.support.programs import ROOT, events_of, planrun, require
@@ -48,6 +49,24 @@ def test_the_plan_in_the_plans_page(workspace):
     done = planrun("run", "-", "--json", plan=plan)
     assert events_of(done.stdout)[-1]["result"]["data"] == 6
     assert json.loads((workspace / "counts.json").read_text()) == [1, 2, 3]
+
+
+def test_the_safety_table_is_the_one_in_the_code():
+    for work, rules in TABLE.items():
+        cells = [work.value, *(rule.value for rule in rules[:-1]), "yes" if rules.has_written else "no"]
+        assert f"| {' | '.join(cells)} |" in (ROOT / "docs/running.md").read_text()
+
+
+async def test_the_node_that_is_in_doubt_as_a_whole(workspace):
+    page = ROOT / "docs/resume.md"
+    async with Runtime() as runtime:
+        await runtime.check(blocks("yaml", [ROOT / "docs/running.md"])[0])
+        outcome = await (await runtime.start(blocks("yaml", [page])[0])).wait()
+        with pytest.raises(DecisionNeeded) as needed:
+            await runtime.resume(outcome.run)
+    for choice in needed.value.doubts[0].choices:
+        again = ", ".join(f"`{op_id}`" for op_id in choice.sends_again) or "Nothing"
+        assert re.search(rf"`--{choice.action} order` .* \| {again} \|", page.read_text())
 
 
 def test_the_plan_with_a_secret(workspace, monkeypatch):

@@ -12,9 +12,10 @@ import msgspec
 
 import planrun
 import planrun.executors
+from planrun._check.kinds import kinds
 from planrun._faces.cli import main, robonix_executor
 from planrun._faces.cli.program import Exit
-from planrun._plan.keys import CONTROL_FORMS, KINDS
+from planrun._plan.keys import CONTROL_FORMS
 from planrun._plan.results import RECORD_FIELDS, Effect, FailureKind, State
 from planrun._record.flat import EventKind
 from planrun._service.config import Config
@@ -79,11 +80,11 @@ def _config(kind, path):
 
 
 def _formats():
-    yield from (f"plan {name}.{key}" for name, kind in KINDS.items() for key in kind.keys)
+    yield from (f"plan {name}.{key}" for name, kind in kinds().items() for key in kind.keys)
     yield from (f"plan {name}.{key}" for name, keys in CONTROL_FORMS.items() for key in keys)
     for name, tool in ALL_TOOLS.items():
         yield from [f"builtin {name}", *(f"builtin {name}.{key}" for key in tool.schema["properties"])]
-    yield from (f"event key {key}" for key in planrun.Event.__struct_encode_fields__)
+    yield from (f"event key {key}" for key in planrun.Event.__struct_encode_fields__ if key[0] != "_")
     yield from (f"result key {key}" for key in RECORD_FIELDS)
     for name, values in {"event": EventKind, "state": State, "effect": Effect, "failure": FailureKind}.items():
         yield from (f"{name} {value}" for value in get_args(values))

@@ -9,7 +9,16 @@ if TYPE_CHECKING:
     from planrun._faces.python.runtime import Runtime
     from planrun._faces.python.task_board import TaskBoard
     from planrun._journal.journal import Journal, RunRecord
-    from planrun._plan.errors import ConfigError, DecisionNeeded, Doubt, JournalError, PlanError, PlanrunError, Problem
+    from planrun._plan.errors import (
+        Choice,
+        ConfigError,
+        DecisionNeeded,
+        Doubt,
+        JournalError,
+        PlanError,
+        PlanrunError,
+        Problem,
+    )
     from planrun._plan.results import Failure, Result
     from planrun._record.flat import Event
     from planrun._service.control.requests import ControlReply
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
     from planrun._tools.provider import Tool
 
 __all__ = [
+    "Choice",
     "ConfigError",
     "ControlReply",
     "DecisionNeeded",
@@ -48,7 +58,16 @@ _HOMES = {
     "_service.control.requests": ("ControlReply",),
     "_journal.journal": ("Journal", "RunRecord"),
     "_faces.mcp.serving": ("run_server",),
-    "_plan.errors": ("ConfigError", "DecisionNeeded", "Doubt", "JournalError", "PlanError", "PlanrunError", "Problem"),
+    "_plan.errors": (
+        "Choice",
+        "ConfigError",
+        "DecisionNeeded",
+        "Doubt",
+        "JournalError",
+        "PlanError",
+        "PlanrunError",
+        "Problem",
+    ),
     "_record.flat": ("Event",),
     "_plan.results": ("Failure", "Result"),
     "_tools.decorator": ("tool",),

@@ -8,6 +8,7 @@ import pytest
 
 from planrun import Journal
 from planrun._faces.cli.display.layout import Folded, lay_out
+from planrun._record.flat import entries_of
 from tests.support.lifetimes import pid_in
 from tests.support.plans import do, fallback, for_each, parallel, run_plan, sequence, shell
 from tests.support.programs import PLANRUN, require
@@ -36,7 +37,7 @@ async def frames_of(plan):
     ran = await run_plan(plan, functions={"work": lambda: None, "fail": lambda: 1 / 0})
     with Journal() as journal:
         view = journal._view(ran.run)
-    return (view for event in ran.events if view.apply(event))
+    return (view for entry in entries_of(ran.events, view.nodes) if view.apply(entry))
 
 
 @pytest.mark.parametrize("seed", range(25))

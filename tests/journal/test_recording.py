@@ -107,7 +107,7 @@ async def test_a_cancel_does_not_wait_for_a_locked_database(home, workspace):
         with database_of(home) as database:
             database.execute("BEGIN IMMEDIATE")
             gate.set()
-            await eventually(lambda: run._execution._recorder.since(0)[-1].op_id == "held")
+            await eventually(lambda: "held" in (row.op_id for row in run._execution.view().active))
             run.cancel()
             await eventually(lambda: not is_alive(pid))
         ran = await finish(run)

@@ -12,6 +12,7 @@ from playwright.async_api import async_playwright
 from planrun import Journal, Runtime
 from planrun._faces.cli.history import write_report
 from planrun._faces.report.page import render_page
+from planrun._record.flat import entries_of
 from planrun._record.view import RunView
 from planrun.executors import ExecResult
 from tests.support.plans import cel, do, for_each, parallel, race, reached, run_plan, sequence, shell
@@ -45,7 +46,9 @@ class Report:
     async def open_altered(self, run_id, alter, state):
         with Journal() as journal:
             events = alter(list(journal.events(run_id)))
-            view = RunView(run_id, journal._view(run_id).root.node, events)
+            nodes = journal._view(run_id).nodes
+        events = list(entries_of(events, nodes))
+        view = RunView(run_id, nodes[0], events)
         self.file.write_text(render_page(view, events, state, 0))
         await self.page.goto(self.file.as_uri())
 

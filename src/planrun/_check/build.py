@@ -6,15 +6,18 @@ A faulty node still becomes a node, as near as can be guessed, so that the later
 from functools import lru_cache
 from typing import Any
 
+from planrun._check.kinds import kinds
+from planrun._engine.operators.sequence import Sequence
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.expressions.templates import markers
-from planrun._plan.keys import CONTROL_FORMS, KINDS, OPS, TASK_KEYS, USUAL_SLIPS
-from planrun._plan.nodes import TASK, Call, ForEach, Json, Node, Sequence
+from planrun._plan.keys import CALL, COMMON, CONTROL_FORMS, TASK_KEYS, USUAL_SLIPS
+from planrun._plan.nodes import TASK, Call, Json, Node
+from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import closest, kind_of, shorten, suggest
 
-_STEP_KEYS = KINDS["do"].keys | KINDS[TASK].keys
+_STEP_KEYS = COMMON | CALL | TASK_KEYS
 
 
 def build_plan(document: Json, limits: Limits, problems: Problems) -> Node:
@@ -35,6 +38,8 @@ class _Builder:
     def __init__(self, limits: Limits, problems: Problems) -> None:
         self._limits = limits
         self._problems = problems
+        self._kinds = kinds()
+        self._ops = self._kinds.keys() - {TASK}
         self._count = 0
         self._ids: set[str] = set()
         self._unnamed: list[Node] = []
@@ -61,14 +66,15 @@ class _Builder:
         if op == "do" and raw.get("task") is not None and raw.get("cap") is None:
             node: Node = self._task(raw, index)
         else:
-            node = OPS[op].node(index=index, **self._fields(raw, op, index))
+            node = self._kinds[op].node(index=index, **self._fields(raw, op, index))
         self._note_id(node)
         if isinstance(node, Call):
             node.computed = bool(node.args) and any(markers(node.args))
             self._check_polling(node, raw)
             return node
-        if isinstance(node, ForEach) and len(node.items) > self._limits.items:
-            self._problems.add(index, "in", f"It has more than {self._limits.items:,} items.", how_to_raise("items"))
+        assert isinstance(node, Operator)
+        for fault in node.faults(self._limits):
+            self._problems.add(index, str(fault.path[0]), fault.message, fault.hint)
         node.children = [self.build(child, depth + 1) for child in node.children]
         node.cleanup = [self.build(child, depth + 1) for child in node.cleanup]
         return node
@@ -86,7 +92,7 @@ class _Builder:
 
     def _op_of(self, raw: dict[str, Json], index: int) -> str:
         op = raw.get("op")
-        if isinstance(op, str) and op in OPS:
+        if isinstance(op, str) and op in self._ops:
             return op
         if op == TASK:
             self._problems.add(index, "op", "A task is a do node with the key task.", "Write op: do.")
@@ -95,11 +101,11 @@ class _Builder:
         if op is None:
             self._problems.add(index, "", "The node has no op.", f"Add op: {likely}.")
             return likely
-        self._problems.add(index, "op", f"There is no op {shorten(repr(op))}.", suggest(str(op), OPS))
-        return closest(str(op), OPS) or likely
+        self._problems.add(index, "op", f"There is no op {shorten(repr(op))}.", suggest(str(op), self._ops))
+        return closest(str(op), self._ops) or likely
 
     def _fields(self, raw: dict[str, Json], op: str, index: int) -> dict[str, Any]:
-        keys = KINDS[op].keys
+        keys = self._kinds[op].keys
         fields: dict[str, Any] = {}
         slipped: tuple[str, ...] = ()
         for written, value in raw.items():
@@ -121,7 +127,7 @@ class _Builder:
                     fields[key.field or written] = key.read(value)
                 except Mistake as mistake:
                     self._problems.add(index, written, mistake.message, mistake.hint)
-        for name in KINDS[op].required:
+        for name in self._kinds[op].required:
             if raw.get(name) is None and name not in slipped:
                 self._problems.add(index, "", f"A {op} node needs the key {name!r}.", keys[name].about)
         return fields
@@ -145,13 +151,14 @@ class _Builder:
 @lru_cache(maxsize=256)
 def _mend_key(written: str, op: str) -> tuple[str | None, str]:
     """The key that was probably meant, and a hint."""
-    keys = KINDS[op].keys
+    every = kinds()
+    keys = every[op].keys
     slip = USUAL_SLIPS.get(written)
     if slip in keys:
         return slip, f"Did you mean {slip!r}?"
     if op in ("do", TASK) and written in _STEP_KEYS:
         return None, f"A step is a call, with cap, or a task, with task. {written} belongs to the other kind."
-    if owners := [name for name, other in KINDS.items() if written in other.keys]:
+    if owners := [name for name, other in every.items() if written in other.keys]:
         return None, f"It belongs on: {', '.join(owners)}."
     meant = closest(written, keys)
     if meant is None and op == "do":

@@ -10,8 +10,10 @@ from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
-from planrun._plan.nodes import TASK, Call, Fallback, Json, Node, Operator, Parallel, Race, Sequence, steps_in
+from planrun._plan.nodes import TASK, Call, Json, Node, steps_in
+from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
+from planrun._record.safety import is_repeatable, may_always_repeat
 from planrun._steps.context import Shared
 from planrun._steps.work import Ready
 from planrun._tools.builtins.provider import builtin_faults
@@ -90,7 +92,7 @@ class _Rules:
         self._shared = shared
         self._problems = problems
 
-    def visit(self, node: Node, locked_by: Node | None, race: Race | None, wins: bool) -> None:
+    def visit(self, node: Node, locked_by: Node | None, race: Operator | None, wins: bool) -> None:
         """`wins` says whether the node's success would at once decide every race that it is in."""
         if node.lock and locked_by:
             message = (
@@ -103,17 +105,18 @@ class _Rules:
             elif node.index in self._steps and (tool := self._tools.get(node.cap)):
                 self._check_call(node, tool, race)
             return
+        assert isinstance(node, Operator)
         locked_by = node if node.lock else locked_by
         for child in node.children:
             child_wins = race is None or (wins and _ends_with(node, child))
-            self.visit(child, locked_by, node if isinstance(node, Race) else race, child_wins)
+            self.visit(child, locked_by, node if node.needs_one and node.is_concurrent else race, child_wins)
         for child in node.cleanup:
             self.visit(child, locked_by, race, wins=race is None)
 
-    def _check_task(self, task: Call, race: Race | None, wins: bool) -> None:
+    def _check_task(self, task: Call, race: Operator | None, wins: bool) -> None:
         for fault in task_faults(task.args, self._shared.workspace):
             self._problems.add(task.index, str(fault.path[0]), fault.message, fault.hint)
-        if race and not (task.idempotent or task.args.get("isolate")):
+        if race and not may_always_repeat(task.idempotent or bool(task.args.get("isolate"))):
             message = f"It is in the race {race.op_id}, where a loser's edits would stay."
             self._problems.add(task.index, "", message, "Add isolate: true, or use a fallback.")
         elif race and not (task.idempotent or wins):
@@ -121,7 +124,7 @@ class _Rules:
             self._problems.add(task.index, "", message, "Let nothing follow it in its branch, or use a fallback.")
         self._check_policy(task, Ready(TASK, task.args, False, False, task.args.get("executor", "")))
 
-    def _check_call(self, call: Call, tool: Tool, race: Race | None) -> None:
+    def _check_call(self, call: Call, tool: Tool, race: Operator | None) -> None:
         args, faults = (
             call.args,
             list(builtin_faults(call, self._shared.workspace)) if tool.provider == BUILTINS else [],
@@ -134,7 +137,7 @@ class _Rules:
             self._problems.add(call.index, dotted("args", fault.path), fault.message, fault.hint)
         if not faults and self._shared.policy.rules:
             self._check_policy(call, Ready(tool.cap, args, tool.read_only, False))
-        if call.idempotent or tool.read_only or tool.idempotent:
+        if may_always_repeat(is_repeatable(call, tool)):
             return
         if call.until is not None:
             message = f"It calls {tool.cap} again and again, and that is not known to be safe to repeat."
@@ -151,11 +154,11 @@ class _Rules:
 
 def _ends_with(node: Operator, child: Node) -> bool:
     """Whether the child's success leaves the operator nothing to wait for."""
-    if node.cleanup:
+    if node.cleanup or node.is_loop:
         return False
-    if isinstance(node, Parallel):
-        return len(node.children) == 1
-    return isinstance(node, Fallback) or (isinstance(node, Sequence) and child is node.children[-1])
+    if node.is_concurrent:
+        return len(node.children) == 1 and not node.needs_one
+    return node.needs_one or child is node.children[-1]
 
 
 def _computed(call: Call) -> list[Path]:

@@ -1,13 +1,15 @@
 """Checks each expression: that it compiles, and that every name, field and input in it is there to be read."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeAlias
 
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator, Undeclared
 from planrun._plan.expressions.templates import SECRET, markers
-from planrun._plan.nodes import CEL, AnyOperator, Call, ForEach, Json, Node, Parallel, Race, walk
+from planrun._plan.nodes import CEL, Call, Json, Node, walk
+from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.results import RECORD_FIELDS
 from planrun._plan.secrets import Secrets
@@ -16,7 +18,7 @@ from planrun._plan.wording import closest, kind_of, shorten, suggest
 _InView: TypeAlias = ChainMap[str, bool]
 """The names in view, each with whether it stands for a result."""
 
-_WANTED = {"when": ("BOOL", "true or false"), "until": ("BOOL", "true or false"), "in": ("LIST", "a list")}
+_WANTED: dict[type | None, tuple[str, str]] = {bool: ("BOOL", "true or false"), list: ("LIST", "a list")}
 _FUNCTION_FOR = {
     "False": "Write false.",
     "None": "Write null.",
@@ -40,79 +42,106 @@ def names_in(root: Node) -> frozenset[str]:
     for node in walk(root):
         if node.bind:
             names.add(node.bind)
-        if isinstance(node, ForEach):
-            names.add(node.item_name)
+        if isinstance(node, Operator) and node.is_loop:
+            node.read(_TurnNames(names))
     return frozenset(names)
+
+
+class _TurnNames:
+    """Reads a loop only for the names that it gives its turns."""
+
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+
+    def _pass_over(self, *_: object, **__: object) -> None:
+        pass
+
+    value = item_of = in_order = side_by_side = _pass_over
+
+    @contextmanager
+    def turn(self, names: Mapping[str, None]) -> Iterator[None]:
+        self._names.update(names)
+        yield
 
 
 def check_expressions(
     root: Node, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems
 ) -> None:
-    _Checker(evaluator, inputs, secrets, problems).visit(root, ChainMap({"input": False}))
+    _Checker(evaluator, inputs, secrets, problems).visit(root)
 
 
 class _Checker:
+    _node: Node
+
     def __init__(self, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems) -> None:
         self._evaluator = evaluator
         self._secrets = secrets
         self._inputs = inputs
         self._problems = problems
+        self._names: _InView = ChainMap({"input": False})
         self._suggestions = 0
         self._optional_inputs: set[str] = set()
         """Those that the plan has asked about with has(), and so may do without."""
 
-    def visit(self, node: Node, names: _InView) -> None:
-        """Check the node, and add to `names` what it binds for those that come after."""
+    def visit(self, node: Node) -> None:
+        """Check the node, and take in what it binds for those that come after."""
+        outer, self._node = getattr(self, "_node", node), node
         if node.when is not True:
-            self._check(node, "when", node.when, names)
-        if not isinstance(node, Call):
-            self._visit_children(node, names)
-        else:
+            self.value("when", node.when, bool)
+        if isinstance(node, Call):
             if node.computed:
                 for key, template in node.args.items() if node.is_task else [("args", node.args)]:
-                    self._check(node, key, template, names)
+                    self.value(key, template)
             if node.until is not None:
-                self._check(node, "until", node.until, names.new_child({"result": True}))
+                with self._seeing({"result": True}):
+                    self.value("until", node.until, bool)
+        elif isinstance(node, Operator):
+            node.read(self)
         if node.bind:
-            names[node.bind] = True
-        if not isinstance(node, Call):
-            for child in node.cleanup:
-                self.visit(child, names)
+            self._names[node.bind] = True
+        if isinstance(node, Operator):
+            self.in_order(node.cleanup)
+        self._node = outer
 
-    def _visit_children(self, node: AnyOperator, names: _InView) -> None:
-        if isinstance(node, ForEach):
-            self._check(node, "in", node.items, names)
-            names = names.new_child({node.item_name: False})
-        if isinstance(node, Parallel | Race):
-            self._visit_branches(node, names)
-        else:
-            for child in node.children:
-                self.visit(child, names)
-        self._check(node, "result", node.result, names)
+    def in_order(self, children: Sequence[Node]) -> None:
+        for child in children:
+            self.visit(child)
 
-    def _visit_branches(self, node: Parallel | Race, names: _InView) -> None:
+    def side_by_side(self, children: Sequence[Node]) -> None:
         bound: dict[str, bool] = {}
-        branch = names.new_child()
-        own = branch.maps[0]
-        for child in node.children:
-            self.visit(child, branch)
-            if own:
-                if isinstance(node, Parallel) and child.when is True:
-                    for name in sorted(own.keys() & bound.keys()):
-                        message = f"Another branch of the same parallel binds {name!r} too."
-                        self._problems.add(child.index, "", message, "Give each a name of its own.")
+        needs_all = isinstance(self._node, Operator) and not self._node.needs_one
+        with self._seeing({}):
+            own = self._names.maps[0]
+            for child in children:
+                self.visit(child)
+                for name in sorted(own.keys() & bound.keys()) if own and needs_all and child.when is True else ():
+                    message = f"Another branch of the same {self._node.op} binds {name!r} too."
+                    self._problems.add(child.index, "", message, "Give each a name of its own.")
                 bound.update(own)
                 own.clear()
-        names.update(bound)
+        self._names.update(bound)
 
-    def _check(self, node: Node, key: str, template: Json, names: _InView) -> None:
+    def item_of(self, value: None) -> None:
+        """Nothing is known of values."""
+
+    def turn(self, names: Mapping[str, None]) -> AbstractContextManager[None]:
+        return self._seeing(dict.fromkeys(names, False))
+
+    @contextmanager
+    def _seeing(self, names: dict[str, bool]) -> Iterator[None]:
+        outer, self._names = self._names, self._names.new_child(names)
+        yield
+        self._names = outer
+
+    def value(self, key: str, template: Json, wanted: type | None = None) -> None:
+        node, names = self._node, self._names
         for path, marker in markers(template):
             if SECRET in marker:
                 misplaced = Mistake("$env can stand only for a value inside args.", "Give it to one argument.")
                 wrong = self._secrets.mistake(marker[SECRET]) if key == "args" and path else misplaced
                 mistakes = [wrong] if wrong else []
             else:
-                mistakes = self._mistakes(marker, names, None if path else _WANTED.get(key))
+                mistakes = self._mistakes(marker, names, None if path else _WANTED.get(wanted))
             for mistake in mistakes:
                 self._problems.add(node.index, dotted(key, path), mistake.message, mistake.hint)
 

@@ -3,17 +3,15 @@
 import asyncio
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
-from planrun._plan.nodes import Call, Node, steps_in
+from planrun._plan.nodes import Node, steps_in
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
-from planrun._record.flat import Event, node_ended
+from planrun._record.events import NodeEnded, RunEvent
 from planrun._steps.call_work import CallWork
 from planrun._steps.context import Shared
 
 
-async def preflight(root: Node, shared: Shared, emit: Callable[[Event], None], stop: Stop) -> Result | None:
+async def preflight(root: Node, shared: Shared, emit: Callable[[RunEvent], None], stop: Stop) -> Result | None:
     """A bad call ends, with its ancestors, the root last."""
     calls = steps_in(root)
     prepared = await asyncio.gather(*(CallWork(shared, call).prepare(call.args, stop) for call in calls))
@@ -25,12 +23,10 @@ async def preflight(root: Node, shared: Shared, emit: Callable[[Event], None], s
             bad[call.index], rules[call.index] = ruling.denial(each.cap), ruling.rule
 
     def end(node: Node) -> Result | None:
-        if isinstance(node, Call):
-            result = bad.get(node.index)
-        else:
-            result = next(filter(None, [end(child) for child in node.children]), None)
+        below = [end(child) for _, children in node.parts() for child in children]
+        result = next(filter(None, [bad.get(node.index), *below]), None)
         if result:
-            emit(replace(node_ended(node, node.op_id, result), rule=rules.get(node.index)))
+            emit(NodeEnded(node, node.at(), result=result, rule=rules.get(node.index)))
         return result
 
     return None if stop.cause else end(root)

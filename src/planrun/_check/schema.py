@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from planrun._plan.keys import COMMON, KINDS, OPERATOR, Key
+from planrun._check.kinds import kinds
+from planrun._plan.keys import COMMON, OPERATOR, Key
 from planrun._plan.nodes import CEL
 
 GUIDE = (
@@ -54,7 +55,7 @@ def plan_schema() -> dict[str, Any]:
             **({"dependentRequired": {"until": ["timeout"], "every": ["until"]}} if "until" in op.keys else {}),
             "additionalProperties": False,
         }
-        for name, op in KINDS.items()
+        for name, op in kinds().items()
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -63,7 +64,7 @@ def plan_schema() -> dict[str, Any]:
         "examples": [EXAMPLE],
         "$ref": "#/$defs/node",
         "$defs": {
-            "node": {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in KINDS]},
+            "node": {"anyOf": [{"$ref": f"#/$defs/{name}"} for name in ops]},
             **ops,
             **{word: describe(key) for word, key in shared.items()},
             "cel": {

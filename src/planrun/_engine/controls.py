@@ -5,28 +5,30 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
+from planrun._plan.addresses import Address
 from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import listing
-from planrun._record.flat import Event, Moment, node_state
+from planrun._record import events
+from planrun._record.events import Asked, CancelRequested, Moment, RunEvent
 
 
 class Controls:
     """A node's id stands for each of its instances in a loop."""
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
+    def __init__(self, emit: Callable[[RunEvent], None]) -> None:
         self._emit = emit
         self.stop = Stop(hurry=Stop())
         self.closed = False
         """Once the run's end is settled, requests change nothing."""
         self._stop_points: dict[str, Moment] = {}
         self._pause_points: set[str] = set()
-        self._held: set[str] = set()
-        self.waiting: dict[str, tuple[Event, asyncio.Future[Answer]]] = {}
+        self._held: set[Address] = set()
+        self.waiting: dict[str, tuple[Asked, asyncio.Future[Answer]]] = {}
         """By `op_id`, the steps that have asked a person something."""
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._going = asyncio.Event()
         self._going.set()
 
@@ -39,11 +41,11 @@ class Controls:
         self.closed = True
 
     def cancel(self, reason: str, *, hurry: bool = False) -> None:
-        self._cancel(Event("control", action="cancel", message=reason))
+        self._cancel(CancelRequested(reason))
         if hurry and not self.closed:
             self.stop.hurry.request()
 
-    def _cancel(self, event: Event) -> None:
+    def _cancel(self, event: CancelRequested) -> None:
         if self.stop.cause is None and not self.closed:
             self.stop.request()
             self._emit(event)
@@ -53,17 +55,17 @@ class Controls:
     def stop_at(self, op_id: str, when: Moment) -> None:
         if not self.closed:
             self._stop_points[op_id] = when
-            self._emit(Event("control", action="stop_at", op_id=op_id, when=when))
+            self._emit(events.StopPointSet(op_id, when))
 
     def pause(self, at: str | None = None) -> None:
         if self.closed or self.stop.cause:
             return
         if at is not None:
             self._pause_points.add(at)
-            self._emit(Event("control", action="pause_at", op_id=at))
+            self._emit(events.PausePointSet(at))
         elif self._going.is_set():
             self._going.clear()
-            self._emit(Event("control", action="pause"))
+            self._emit(events.RunPaused())
 
     def proceed(self) -> None:
         """End the pause. If there is none yet, forget those that are planned."""
@@ -71,35 +73,35 @@ class Controls:
             self._pause_points.clear()
         self._going.set()
         if not self.closed:
-            self._emit(Event("control", action="continue"))
+            self._emit(events.RunContinued())
 
-    async def ask(self, question: Event, stop: Stop, timing: Timing) -> Answer | None:
+    async def ask(self, question: Asked, stop: Stop, timing: Timing) -> Answer | None:
         """Emit a step's `paused` event, and wait for the answer. None if the stop comes first.
 
         Questions with one `op_id` take turns: a server may have several, and over gRPC a node may have two parents.
         """
-        turn = self._turns[question.op_id or ""]
-        if not await stop.acquire(turn):
+        asking = self._asking[str(question.address)]
+        if not await stop.acquire(asking):
             return None
         try:
             return await self._ask(question, stop, timing)
         finally:
-            turn.release()
+            asking.release()
 
-    async def _ask(self, question: Event, stop: Stop, timing: Timing) -> Answer | None:
-        assert question.op_id and question.waits_for
+    async def _ask(self, question: Asked, stop: Stop, timing: Timing) -> Answer | None:
+        op_id = str(question.address)
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self.waiting[question.op_id] = question, answer
         self._emit(question)
+        self.waiting[op_id] = question, answer
         try:
             # The clean-up of a cancelled run may ask too, but does not wait long.
             with Interrupt(self.stop, timing.job_stop), Interrupt(stop), suppress(TimeoutError):
-                return await asyncio.wait_for(answer, None if question.waits_for == "deliverable" else timing.answer)
+                return await asyncio.wait_for(answer, None if question.wanted == "deliverable" else timing.answer)
             return None if stop.cause else Answer("deny", "Nobody answered in time.")
         finally:
-            self.waiting.pop(question.op_id, None)
+            self.waiting.pop(op_id, None)
 
-    def is_asking(self, question: Event) -> bool:
+    def is_asking(self, question: Asked) -> bool:
         return any(asked is question and not answer.done() for asked, answer in self.waiting.values())
 
     def answer(self, op_id: str, answer: Answer) -> None:
@@ -108,46 +110,54 @@ class Controls:
             others = f" These are: {listing(self.waiting.keys() - {op_id})}." if self.waiting.keys() - {op_id} else ""
             raise ValueError(f"The step {op_id!r} is not waiting for an answer.{others}")
         question, future = self.waiting[op_id]
-        wanted = question.waits_for or "approval"
+        wanted = question.wanted
         if answer.action not in ANSWERS[wanted]:
             raise ValueError(f"The step {op_id!r} waits for its {wanted}. Use {' or '.join(ANSWERS[wanted])}.")
-        self._emit(Event("control", action=answer.action, op_id=op_id))
+        self._emit(events.Answered(op_id, answer.action))
         future.set_result(answer)
 
-    def passing(self, node: Node, op_id: str, moment: Moment) -> bool:
+    def passing(self, node: Node, address: Address, moment: Moment) -> bool:
         """Cancel the run if it has a stop point here, and say whether it has."""
-        if not self._stops(node, op_id, moment):
+        if not self._stops(address, moment):
             return False
-        reason = f"the stop point {moment} of {op_id} was reached"
-        self._cancel(Event("control", action="cancel", op_id=op_id, node=node.index, when=moment, message=reason))
+        self._cancel(CancelRequested(f"the stop point {moment} of {address} was reached", (node, address, moment)))
         return True
 
-    def _stops(self, node: Node, op_id: str, moment: Moment) -> bool:
-        return moment in (self._stop_points.get(op_id), self._stop_points.get(node.op_id))
+    def _stops(self, address: Address, moment: Moment) -> bool:
+        return moment in (self._stop_points.get(str(address)), self._stop_points.get(address.id))
 
-    def _pause_points_at(self, node: Node, op_id: str) -> set[str]:
+    def _pause_points_at(self, address: Address) -> set[str]:
         # A point that is set while one turn of a loop is held there is meant for the next turn.
-        return set() if op_id in self._held else self._pause_points & {op_id, node.op_id}
+        return set() if address in self._held else self._pause_points & {str(address), address.id}
 
-    def detains(self, node: Node, op_id: str) -> bool:
+    def _detains(self, address: Address, attempt: int) -> bool:
         """Whether `hold` has anything to do for a node that is about to start."""
-        return (
-            not self._going.is_set() or self._stops(node, op_id, "on_enter") or bool(self._pause_points_at(node, op_id))
-        )
+        has_point = self._stops(address, "on_enter") or bool(self._pause_points_at(address))
+        return not self._going.is_set() or (attempt == 1 and has_point)
 
-    async def hold(self, node: Node, op_id: str, stop: Stop, attempt: int = 1) -> bool:
+    async def hold(self, node: Node, address: Address, stop: Stop, attempt: int = 1) -> bool:
         """Wait here while the run is paused, and say whether a stop point bars the node. A pause point is used once."""
         entering = attempt == 1
-        if entering and self.passing(node, op_id, "on_enter"):
+        if entering and self.passing(node, address, "on_enter"):
             return True
-        if entering and (reached := self._pause_points_at(node, op_id)):
+        if entering and (reached := self._pause_points_at(address)):
             self._pause_points -= reached
             self.pause()
         if not (self._going.is_set() or stop.cause):
-            self._held.add(op_id)
-            self._emit(node_state(node, op_id, "paused", attempt))
+            self._held.add(address)
+            self._emit(events.NodePaused(node, address, attempt))
             with Interrupt(stop):
                 while not self._going.is_set():
                     await self._going.wait()
         # A stop point may have been set during the pause.
-        return entering and self.passing(node, op_id, "on_enter")
+        return entering and self.passing(node, address, "on_enter")
+
+    async def acquire(self, lock: asyncio.Lock, node: Node, address: Address, stop: Stop, attempt: int = 1) -> bool:
+        """Take a lock that other runs may want, unless the node is stopped first. While it is paused, they have it."""
+        while await stop.acquire(lock):
+            if self.is_idle or not self._detains(address, attempt):
+                return True
+            lock.release()
+            if await self.hold(node, address, stop, attempt):
+                break
+        return False

@@ -1,26 +1,26 @@
 """What the interpreter needs from whoever runs it. Its timers are those of the event loop that it is run on."""
 
-import asyncio
+from collections.abc import Awaitable
 from typing import Protocol
 
+from planrun._engine.locks import Locks
+from planrun._plan.addresses import Address
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
-from planrun._record.flat import Event
 from planrun._record.past import Past
 
 
 class Host(Protocol):
-    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
+    @property
+    def locks(self) -> Locks: ...
+
+    def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:
         """Run all the attempts of one step, and emit their events. A failure is a result, never an exception."""
 
     async def evaluate(self, template: Json, scope: Scope) -> Json:
         """Raises Mistake if an expression fails."""
 
-    def emit(self, event: Event) -> None: ...
-
     async def catch_up(self, stop: Stop) -> None:
         """Return once what has been emitted is recorded, or at the stop."""
-
-    def lock(self, name: str) -> asyncio.Lock: ...

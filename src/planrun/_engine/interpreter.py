@@ -1,205 +1,201 @@
-"""What happens at every node: stop points, pauses, `when`, `lock`, `timeout`, `result`, `finally` and `bind`."""
+"""What happens at every node of any kind: stop points, pauses, `when`, `lock`, `timeout`, `finally` and `bind`."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from planrun._engine import operators
 from planrun._engine.controls import Controls
+from planrun._engine.frames import Instance, LiveFrame, ReplayFrame
 from planrun._engine.host import Host
-from planrun._engine.operators import Verdict
-from planrun._engine.restoring import Restorer
+from planrun._engine.locks import RunLocks
+from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
-from planrun._plan.results import CANCELED, NOT_REACHED, SKIPPED, Result, bad_arguments, combined_effect, is_failure
-from planrun._plan.settings import Limits, how_to_raise
+from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.operator import Operator
+from planrun._plan.results import (
+    CANCELED,
+    NOT_REACHED,
+    SKIPPED,
+    Result,
+    bad_arguments,
+    combined_effect,
+    is_failure,
+    own_fault,
+)
+from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
-from planrun._plan.wording import kind_of
-from planrun._record.flat import node_ended, node_state
+from planrun._record.events import CutShort, NodeEnded, OperatorStarted
+from planrun._record.life_cycle import IllegalMove
 from planrun._record.past import Past, Pasts
+from planrun._record.recorder import Recorder
+from planrun._record.remaining import is_conditional
 
-_T = TypeVar("_T")
 # Nodes that never wait would keep a cancel, and every other run, from being heard.
 _NODES_BETWEEN_YIELDS = 64
+# A replay runs even parallel branches in line, and the deepest plans would overflow one task's stack.
+_LEVELS_ON_A_STACK = 50
 
 
 class Interpreter:
-    """Runs one plan. Throughout, `turn` says which turn of the enclosing loops this is: "", "[3]" or "[3][0]"."""
+    """Runs one plan. A bug of ours fails the node that it is met in, and no more."""
 
-    def __init__(self, host: Host, controls: Controls, limits: Limits, pasts: Pasts | None = None) -> None:
-        self._pasts = pasts or {}
-        self._restorer = Restorer(self._pasts, self._with_data)
-        self._host = host
+    def __init__(
+        self, host: Host, recorder: Recorder, controls: Controls, locks: RunLocks, limits: Limits, pasts: Pasts | None
+    ) -> None:
+        self.host = host
+        self.limits = limits
+        self.is_resumed = bool(pasts)
+        self._recorder = recorder
+        self._emit = recorder.emit
         self._controls = controls
-        self._limits = limits
+        self._locks = locks
+        self._pasts = pasts or {}
         self._visits = 0
 
     async def run(self, root: Node, inputs: Mapping[str, Json]) -> Result:
-        return await self._visit(root, "", Scope(None, {"input": inputs}), self._controls.stop)
+        outside = Instance(self, Operator(index=-1))
+        return await self.visit(root, LiveFrame(outside, (), Scope(None, {"input": inputs}), self._controls.stop))
 
-    async def _visit(self, node: Node, turn: str, scope: Scope, stop: Stop) -> Result:
+    async def visit(self, node: Node, frame: LiveFrame) -> Result:
         self._visits += 1
         if self._visits % _NODES_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
-        op_id = node.op_id + turn
-        past = self._pasts.get((node.index, op_id)) if self._pasts else None
-        if past and past.settled:
-            return await self._restorer.restore(node, turn, scope)
-        result = await self._ends_unstarted(node, op_id, scope, stop, node.when is True or past is not None)
-        lock = self._host.lock(node.lock) if node.lock and not result else None
-        if lock and (result := await self._ends_waiting(lock, node, op_id, stop)):
-            lock = None
+        address = Address(node.op_id, frame.turns, node.copy)
+        past = self._pasts.get(address) if self._pasts else None
         try:
-            if result:
-                result = replace(result, effect=past.effect) if past else result
-                self._host.emit(node_ended(node, op_id, result))
+            if past and past.settled:
+                result = await self.replay(node, frame.turns, frame.scope)
+                frame.instance.effects.add(result.effect)
+                return result
+            if unstarted := await self._ends_unstarted(node, address, frame, past is not None):
+                result = self._end_unstarted(node, address, unstarted, past)
+            elif node.lock:
+                result = await self._run_locked(node, node.lock, address, frame, past)
             elif isinstance(node, Call):
-                result = await self._host.run_step(node, op_id, scope, stop, past)
+                result = await self.host.run_step(node, address, frame.scope, frame.stop, past)
             else:
-                result = await self._run_operator(node, turn, scope, stop, past)
-        finally:
-            if lock:
-                lock.release()
+                result = await self._run_operator(node, address, frame, past)
+        except Exception as error:  # noqa: BLE001
+            result = self._end_in_fault(node, address, error, past)
+        frame.instance.effects.add(result.effect)
         if node.bind:
-            scope.bind(node.bind, result)
+            frame.scope.bind(node.bind, result)
         if not self._controls.is_idle:
-            self._controls.passing(node, op_id, "on_complete")
+            self._controls.passing(node, address, "on_complete")
         return result
 
-    async def _ends_unstarted(self, node: Node, op_id: str, scope: Scope, stop: Stop, is_due: bool) -> Result | None:
-        if not self._controls.is_idle and await self._controls.hold(node, op_id, stop):
+    async def replay(self, node: Node, turns: tuple[int, ...], scope: Scope, depth: int = 1) -> Result:
+        """A settled node's result. An operator's own code rebuilds its `items`, and binds the names in it."""
+        past = self._pasts.get(node.at(turns))
+        if past is None or past.settled is None:
+            return NOT_REACHED
+        result = past.settled
+        if isinstance(node, Operator):
+            instance = Instance(self, node)
+            instance.end, instance.items, instance.depth = result, past.items or [], depth
+            instance.winner = next((each for each in node.children if str(each.at(turns)) == past.winner), None)
+            frame = ReplayFrame(instance, turns, scope, Stop())
+            with suppress(Mistake):  # Then it failed so the first time too.
+                running = node.run(frame)
+                items = (await (running if depth % _LEVELS_ON_A_STACK else asyncio.create_task(running))).items
+                result = replace(result, items=None if result.state == "skipped" else items)
+            for child in node.cleanup:
+                await frame.run(child)
+        if node.bind and result.state != "pending":
+            scope.bind(node.bind, result)
+        return NOT_REACHED if result.state == "pending" else result
+
+    async def _ends_unstarted(self, node: Node, address: Address, frame: LiveFrame, is_due: bool) -> Result | None:
+        if not self._controls.is_idle and await self._controls.hold(node, address, frame.stop):
             return CANCELED
-        if stop.cause:
-            return stop.cause
+        if frame.stop.cause:
+            return frame.stop.cause
         try:
-            return None if is_due or await self._evaluate("when", node.when, bool, scope) else SKIPPED
+            return None if node.when is True or is_due or await frame.evaluate("when", node.when, bool) else SKIPPED
         except Mistake as mistake:
             return bad_arguments(mistake)
 
-    async def _ends_waiting(self, lock: asyncio.Lock, node: Node, op_id: str, stop: Stop) -> Result | None:
-        """None once the node has the lock. A node that is paused first leaves it to other runs."""
-        while await stop.acquire(lock):
-            if not self._controls.detains(node, op_id):
-                return None
-            lock.release()
-            if await self._controls.hold(node, op_id, stop):
-                return CANCELED
-        return stop.result("none")
-
-    async def _evaluate(self, key: str, template: Json, wanted: type[_T], scope: Scope) -> _T:
-        value = await self._host.evaluate(template, scope)
-        if isinstance(value, wanted):
-            return value
-        raise Mistake(f"{key} gave {kind_of(value)}, not {kind_of(wanted())}.", "Correct the expression.")
-
-    async def _run_operator(self, node: AnyOperator, turn: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
-        op_id = node.op_id + turn
-        started = node_state(node, op_id, "running")
-        try:
-            if isinstance(node, ForEach):
-                started.items = past.items if past else await self._items(node, scope)
-        except Mistake as mistake:
-            result = bad_arguments(mistake)
-            self._host.emit(node_ended(node, op_id, result))
-            return result
-        self._host.emit(started)
-
-        with Stop(stop) as own, own.after(node.timeout, op_id):
-            result, winner = await self._run_children(node, started.items or [], turn, scope, own)
-        if own.cause:
-            result = replace(result, state=own.cause.state, failure=own.cause.failure)
-        elif not isinstance(node, ForEach):
-            result = await self._with_data(node, result, scope)
-        if node.cleanup:
-            result = await self._clean_up(node, result, turn, scope, stop)
-
-        ended = node_ended(node, op_id, result)
-        ended.winner = None if winner is None else node.children[winner].op_id + turn
-        self._host.emit(ended)
+    def _end_unstarted(self, node: Node, address: Address, result: Result, past: Past | None) -> Result:
+        result = past.bearing_on(result) if past else result
+        self._emit(NodeEnded(node, address, result=result))
         return result
 
-    async def _items(self, node: ForEach, scope: Scope) -> list[Json]:
-        items = await self._evaluate("in", node.items, list, scope)
-        if len(items) > self._limits.items:
-            raise Mistake(f"in gave {len(items):,} items; the limit is {self._limits.items:,}.", how_to_raise("items"))
-        return items
+    def _end_in_fault(self, node: Node, address: Address, error: Exception, past: Past | None) -> Result:
+        has_begun = address in self._recorder.life_cycle.states or past is not None
+        result = own_fault(error, "unknown" if has_begun else "none")
+        with suppress(IllegalMove):  # It had succeeded, and the record must go on saying so.
+            self._emit(NodeEnded(node, address, result=result))
+        return result
 
-    async def _run_children(self, node: AnyOperator, items: list[Json], turn: str, scope: Scope, stop: Stop) -> Verdict:
-        if isinstance(node, ForEach):
-            return await self._loop(node, items, turn, scope, stop)
-        if isinstance(node, Parallel | Race):
-            return await self._branch(node, turn, scope, stop)
-        rule = operators.in_order if isinstance(node, Sequence) else operators.until_one_succeeds
-        return await rule(len(node.children), self._children_of(node, turn, scope), stop)
-
-    def _children_of(self, node: Sequence | Fallback | ForEach, turn: str, scope: Scope) -> operators.RunBranch:
-        return lambda number, stop: self._visit(node.children[number], turn, scope, stop)
-
-    async def _branch(self, node: Parallel | Race, turn: str, scope: Scope, stop: Stop) -> Verdict:
-        scopes = [Scope(scope, {}) for _ in node.children]
-        # Up front, since a branch that ends at once would keep the others from being reached.
-        settled = await self._settled(node, turn, scopes) if self._pasts else {}
-
-        def run(number: int, stop: Stop) -> Awaitable[Result]:
-            return self._visit(node.children[number], turn, scopes[number], stop)
-
-        pace = self._host.catch_up
-        if isinstance(node, Race):
-            verdict = await operators.first_success(len(scopes), run, stop, pace)
-        else:
-            verdict = await operators.side_by_side(len(scopes), run, stop, pace, node.max_parallel, node.fail_fast)
-        verdict = _with_settled(verdict, settled, isinstance(node, Parallel))
-        # A name that several runners of a race bind is the winner's.
-        for branch in scopes if verdict.winner is None else [*scopes, scopes[verdict.winner]]:
-            scope.adopt(branch)
-        return verdict
-
-    async def _settled(self, node: Parallel | Race, turn: str, scopes: list[Scope]) -> dict[int, Result]:
-        results = [await self._restorer.restore(child, turn, scopes[n]) for n, child in enumerate(node.children)]
-        return {number: result for number, result in enumerate(results) if result is not NOT_REACHED}
-
-    async def _loop(self, node: ForEach, items: list[Json], turn: str, scope: Scope, stop: Stop) -> Verdict:
-        async def run(number: int, stop: Stop) -> Result:
-            own = Scope(scope, {node.item_name: items[number]})
-            run_child = self._children_of(node, f"{turn}[{number}]", own)
-            result = (await operators.in_order(len(node.children), run_child, stop)).result
-            return await self._with_data(node, result, own)
-
-        pace = self._host.catch_up
-        result = (await operators.side_by_side(len(items), run, stop, pace, node.max_parallel, node.fail_fast)).result
-        if result.ok and node.result is not None:
-            result = replace(result, data=[item.data for item in result.items or ()])
-        return Verdict(result)
-
-    async def _with_data(self, node: AnyOperator, result: Result, scope: Scope) -> Result:
-        if node.result is None or not result.ok:
-            return result
+    async def _run_locked(self, node: Node, name: str, address: Address, frame: LiveFrame, past: Past | None) -> Result:
+        locks, lock, is_cleanup = self._locks, self._locks[name], frame.instance.is_cleanup
+        if not is_cleanup:
+            await locks.let_holders_return(name, address, frame.stop)
+        if not await self._controls.acquire(lock, node, address, frame.stop):
+            return self._end_unstarted(node, address, frame.stop.result("none"), past)
         try:
-            return replace(result, data=await self._host.evaluate(node.result, scope))
-        except Mistake as mistake:
-            return bad_arguments(mistake, result.effect)
+            locks.note_taken(name, address)
+            # A `finally` may be the halt of whatever is still moving, and a job of its own has to be followed.
+            if not (is_cleanup or (past and past.job)) and (refusal := locks.refusal(name)):
+                return self._end_unstarted(node, address, refusal, past)
+            try:
+                if isinstance(node, Call):
+                    result = await self.host.run_step(node, address, frame.scope, frame.stop, past)
+                else:
+                    result = await self._run_operator(node, address, frame, past)
+            except Exception as error:  # noqa: BLE001
+                result = self._end_in_fault(node, address, error, past)
+            locks.note_end(name, address, result)
+            return result
+        finally:
+            lock.release()
 
-    async def _clean_up(self, node: AnyOperator, result: Result, turn: str, scope: Scope, stop: Stop) -> Result:
+    async def _run_operator(self, node: Node, address: Address, outer: LiveFrame, past: Past | None) -> Result:
+        assert isinstance(node, Operator)
+        instance = Instance(self, node, outer.instance.is_cleanup)
+        try:
+            items = past.items if past else await node.list_items(outer)
+        except Mistake as mistake:
+            return self._end_unstarted(node, address, bad_arguments(mistake), past)
+        self._emit(OperatorStarted(node, address, items=items))
+        instance.items = items or []
+        try:
+            with Stop(outer.stop) as own, own.after(node.timeout, address):
+                frame = LiveFrame(instance, outer.turns, outer.scope, own)
+                result = await node.run(frame)
+            if own.cause:
+                # On resume, the children that it did not come to may all be done already.
+                if (result.ok or self.is_resumed) and any(map(is_conditional, node.cleanup)):
+                    self._emit(CutShort(node, address))
+                result = replace(result, state=own.cause.state, failure=own.cause.failure)
+            elif not node.is_loop:
+                result = await frame.with_data(result)
+        except Mistake as mistake:
+            result = bad_arguments(mistake, combined_effect(instance.effects))
+        except Exception as error:  # noqa: BLE001
+            result = own_fault(error, combined_effect(instance.effects))
+        if node.cleanup:
+            if node.is_loop and items is None and not result.ok:  # Its record may look as if its last turn had come.
+                self._emit(CutShort(node, address))
+            result = await self._clean_up(node, result, outer)
+        winner = str(instance.winner.at(address.turns)) if instance.winner else None
+        self._emit(NodeEnded(node, address, result=result, winner=winner))
+        return result
+
+    async def _clean_up(self, node: Operator, result: Result, outer: LiveFrame) -> Result:
         """Every `finally` node runs, even after one has failed. Only a hurry stops them."""
         if node.bind:
-            scope.bind(node.bind, result)
-        with stop.shielded() as shielded:
+            outer.scope.bind(node.bind, result)
+        with outer.stop.shielded() as shielded:
+            frame = LiveFrame(Instance(self, node, is_cleanup=True), outer.turns, outer.scope, shielded)
             for child in node.cleanup:
-                cleaned = shielded.cause or await self._visit(child, turn, scope, shielded)
-                result = replace(result, effect=combined_effect((result.effect, cleaned.effect)))
+                cleaned = shielded.cause or await self.visit(child, frame)
+                effect = combined_effect((result.effect, cleaned.effect))
+                result = replace(result, effect=effect, _is_lost=result._is_lost or cleaned._is_lost)
                 if is_failure(cleaned) and result.failure is None:
                     state = "failed" if cleaned.failure else "canceled"
                     result = replace(result, state=state, failure=cleaned.failure)
         return result
-
-
-def _with_settled(verdict: Verdict, settled: Mapping[int, Result], has_items: bool) -> Verdict:
-    if not settled:
-        return verdict
-    result = verdict.result
-    items = [settled.get(*each) for each in enumerate(result.items or ())] if has_items else result.items
-    effect = combined_effect(each.effect for each in (result, *settled.values()))
-    return verdict._replace(result=replace(result, effect=effect, items=items))

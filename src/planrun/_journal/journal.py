@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec import Struct
 
+from planrun._engine.operators import load_plan
 from planrun._journal.connection import connect_to_read, require_sound
 from planrun._journal.database import damaged, explained, journal_path, rows_of
 from planrun._journal.origin import Origin
@@ -20,7 +21,7 @@ from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Node
 from planrun._plan.results import ACTIVE
 from planrun._plan.wording import encodable
-from planrun._record.flat import Event
+from planrun._record.flat import Event, entries_of
 from planrun._record.view import RunView
 
 _RUNS = "SELECT id, run_id, title, state, started, ended, label FROM runs"
@@ -116,10 +117,19 @@ class Journal:
 
     def _view(self, run_id: str) -> RunView:
         """The run's plan, with none of its events applied yet."""
-        return RunView(run_id, self._part(run_id, "nodes", Node))
+        return RunView(run_id, self._plan(run_id))
 
     def _replay(self, run_id: str) -> RunView:
-        return RunView(run_id, self._part(run_id, "nodes", Node), self.events(run_id))
+        view = self._view(run_id)
+        for entry in entries_of(self.events(run_id), view.nodes):
+            view.apply(entry)
+        return view
+
+    def _plan(self, run_id: str) -> Node:
+        try:
+            return load_plan(self._part(run_id, "nodes", Any))
+        except msgspec.ValidationError as error:
+            raise damaged(self.path, str(error)) from None
 
     def _owners(self) -> list[tuple[RunRecord, Path]]:
         """The active runs, each with the socket of the process that owns it."""

@@ -10,7 +10,8 @@ from planrun._journal.ownership import Ownership, run_lock
 from planrun._journal.packing import Packer
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, Node, walk
-from planrun._record.flat import Event
+from planrun._record.events import Entry, RunEnded
+from planrun._record.flat import entries_of
 
 
 class Reopened(NamedTuple):
@@ -22,7 +23,7 @@ class Reopened(NamedTuple):
     origin: Origin
     root: Node
     inputs: dict[str, Json]
-    events: list[Event]
+    entries: list[Entry]
     packer: Packer
     """It knows the values that the run has stored."""
 
@@ -36,27 +37,22 @@ def reopen(path: Path, run_id: str, socket: Path) -> Reopened:
         except BlockingIOError:
             raise JournalError(f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow") from None
         try:
-            events = list(journal.events(run_id))
-            root, inputs = journal._part(run_id, "nodes", Node), journal._part(run_id, "inputs", dict[str, Any])
-            if not _is_whole(events, root, journal.run(run_id).ended is not None):
+            root, inputs = journal._plan(run_id), journal._part(run_id, "inputs", dict[str, Any])
+            entries = list(entries_of(journal.events(run_id), list(walk(root))))
+            if not _is_whole(entries, journal.run(run_id).ended is not None):
                 raise damaged(path, f"some events of the run {run_id} are missing or spoilt")
             # A crash may have left parts that no event refers to.
             ((last,),) = journal._query("SELECT coalesce(max(value), 0) FROM parts WHERE run = ?", number)
             packer = Packer(last, journal._unpacker.values if journal._unpacker else None)
-            return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, events, packer)
+            return Reopened(number, ownership, label, journal._origin(run_id), root, inputs, entries, packer)
         except BaseException:
             ownership.release()
             raise
 
 
-def _is_whole(events: list[Event], root: Node, has_ended: bool) -> bool:
-    ids = {node.index: node.op_id for node in walk(root)}
-
-    def fits(event: Event) -> bool:
-        return event.node is None or (event.node in ids and (event.op_id or "").startswith(ids[event.node]))
-
-    has_its_end = not has_ended or (bool(events) and events[-1].event == "plan_complete")
-    return has_its_end and all(event.seq == seq and fits(event) for seq, event in enumerate(events, 1))
+def _is_whole(entries: list[Entry], has_ended: bool) -> bool:
+    has_its_end = not has_ended or (bool(entries) and isinstance(entries[-1].event, RunEnded))
+    return has_its_end and all(entry.seq == seq for seq, entry in enumerate(entries, 1))
 
 
 def left_by(path: Path, server: str) -> list[str]:

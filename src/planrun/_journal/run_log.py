@@ -18,7 +18,8 @@ from planrun._journal.waiting import PATIENCE, Patience
 from planrun._journal.writer import Then, Work, Writer
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, Node
-from planrun._record.flat import Event
+from planrun._record.events import Entry
+from planrun._record.flat import Event, flatten
 
 # Each statement lets go of the interpreter's lock, and a busy event loop is slow to hand it back. So few, and wide.
 _ROWS_A_STATEMENT = 250
@@ -95,11 +96,12 @@ class RunLog:
             self._writer.submit(lambda: [erase], lambda _: self.release(), self.patience)
             raise
 
-    def append(self, events: list[Event], then: Then) -> None:
-        self._writer.submit(partial(self._prepare, events), then, self.patience)
+    def append(self, entries: list[Entry], then: Then) -> None:
+        self._writer.submit(partial(self._prepare, entries), then, self.patience)
 
-    def _prepare(self, events: list[Event]) -> Iterator[Work]:
+    def _prepare(self, entries: list[Entry]) -> Iterator[Work]:
         """Large values go ahead, a little in each transaction, so that the write-ahead log never holds a whole one."""
+        events = list(map(flatten, entries))
         bodies, parts = self._packer.pack(events)
         some: list[Part] = []
         size = 0

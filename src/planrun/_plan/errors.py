@@ -1,7 +1,7 @@
 """The errors that planrun raises. A step that fails is a result, never an exception."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -43,6 +43,16 @@ class PlanError(PlanrunError):
         return "\n".join(map(str, self.problems))
 
 
+class Choice(Struct, frozen=True):
+    """One way to decide a doubt: name `op_id` in the argument of `resume` that is called as `action` is."""
+
+    action: Literal["rerun", "skip", "keep"]
+    op_id: str
+    sends_again: list[str]
+    """The steps that have been sent before, and that would be sent again."""
+    meaning: str
+
+
 class Doubt(Struct, frozen=True):
     """A node that a resumed run will neither repeat nor pass over by itself."""
 
@@ -52,10 +62,11 @@ class Doubt(Struct, frozen=True):
     args: Any
     effect: str
     reason: str
+    choices: list[Choice] = []
 
 
 class DecisionNeeded(PlanrunError):
-    """The run cannot be resumed until each node in doubt is named in `rerun` or in `skip`. Nothing ran."""
+    """The run cannot be resumed until each node in doubt is named in `rerun`, `skip` or `keep`. Nothing ran."""
 
     def __init__(self, run: str, doubts: Iterable[Doubt]) -> None:
         self.run = run
@@ -63,7 +74,10 @@ class DecisionNeeded(PlanrunError):
         super().__init__(run, self.doubts)
 
     def __str__(self) -> str:
-        return "\n".join(f"{doubt.op_id}: {doubt.reason} Rerun it or skip it." for doubt in self.doubts)
+        return "\n".join(
+            f"{doubt.op_id}: {doubt.reason}" + "".join(f"\n  {each.action}: {each.meaning}" for each in doubt.choices)
+            for doubt in self.doubts
+        )
 
 
 class Mistake(Exception):

@@ -1,13 +1,11 @@
-"""The keys of each kind of node: how a value is read, and how the JSON Schema describes it."""
+"""The keys of nodes: how a value is read, and how the JSON Schema describes it. An operator has its own besides."""
 
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from planrun._plan.errors import Mistake, PlanError
-from planrun._plan.nodes import CEL, TASK, Call, Fallback, ForEach, Json, Node, Parallel, Race, Sequence
-from planrun._plan.reading.document import plain_copy
-from planrun._plan.reading.json_text import read_json
+from planrun._plan.nodes import CEL, Json
 from planrun._plan.settings import Limits
 from planrun._plan.wording import kind_of, shorten
 
@@ -69,7 +67,7 @@ def _flag(value: Json) -> bool:
     raise _wrong(value, "true or false")
 
 
-def _whole_number(least: int) -> Callable[[Json], int]:
+def whole_number(least: int) -> Callable[[Json], int]:
     def read(value: Json) -> int:
         if type(value) in (int, float) and value >= least and value == int(value):
             return int(value)
@@ -96,6 +94,10 @@ def _nodes(value: Json) -> Json:
 
 def _args(value: Json) -> Json:
     if isinstance(value, str) and value.lstrip().startswith("{"):
+        # Commands that only read runs do without the parsers.
+        from planrun._plan.reading.document import plain_copy
+        from planrun._plan.reading.json_text import read_json
+
         try:
             value = plain_copy(read_json(value), "args", Limits())
         except PlanError as error:
@@ -137,8 +139,18 @@ def _argv(value: Json) -> list[Json]:
     raise _wrong(value, "a program and its arguments", "Write [pytest, -q], or for a shell line [sh, -c, LINE].")
 
 
-def _expression_schema(literal: str) -> dict[str, Any]:
-    return {"anyOf": [{"type": ["string", literal]}, {"$ref": "#/$defs/cel"}]}
+def expression_key(literal: type, about: str) -> Key:
+    """For a key that takes CEL text, or a literal that is a `list` or a `bool`."""
+    wanted, in_schema = ("a list", "array") if literal is list else ("true or false", "boolean")
+    schema = {"anyOf": [{"type": ["string", in_schema]}, {"$ref": "#/$defs/cel"}]}
+    return Key(_expression(literal, wanted), schema, about)
+
+
+def in_brief(template: Json) -> str:
+    """The value of such a key, for a chart."""
+    if isinstance(template, dict) and isinstance(source := template.get(CEL), str):
+        return source
+    return f"a list of {len(template):,}" if isinstance(template, list) else str(template).lower()
 
 
 _STRING = {"type": "string"}
@@ -147,12 +159,13 @@ _LABEL = {"type": "string", "pattern": r"\S"}
 _NAME_SCHEMA = {"type": "string", "pattern": f"^{_NAME}$", "not": {"enum": _RESERVED.pattern.split("|")}}
 _TIME = {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": f"^(?:{_DURATION})$"}
 _NODES = {"type": "array", "items": {"$ref": "#/$defs/node"}}
-_CONDITION = _expression(bool, "true or false")
+FLAG = Key(_flag, _BOOLEAN, "")
+NAME = Key(_name, _NAME_SCHEMA, "")
 
 COMMON = {
     "op_id": Key(_op_id, {"type": ["string", "integer"]}, "A unique id. Left out or 0, one is made."),
     "description": Key(_text, _STRING, "What the node is for."),
-    "when": Key(_CONDITION, _expression_schema("boolean"), "CEL. If false, the node is skipped."),
+    "when": expression_key(bool, "CEL. If false, the node is skipped."),
     "bind": Key(_name, _NAME_SCHEMA, "Names the result for the nodes that start after this one."),
     "timeout": Key(seconds_of, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
     "lock": Key(_label, _LABEL, "Nodes that share this name run one at a time."),
@@ -162,17 +175,9 @@ OPERATOR = {
     "result": Key(_expression(), {}, "CEL over the children's names. Its value is the operator's data."),
     "finally": Key(_nodes, _NODES, "Nodes that run afterwards, however the operator ended.", "cleanup"),
 }
-_FAN_OUT = {
-    "max_parallel": Key(_whole_number(1), {"type": "integer", "minimum": 1}, "How many run at once."),
-    "fail_fast": Key(_flag, _BOOLEAN, "Whether the first failure cancels the rest."),
-}
-_LOOP = {
-    "in": Key(_expression(list, "a list"), _expression_schema("array"), "The items: a list, or CEL.", "items"),
-    "as": Key(_name, _NAME_SCHEMA, "The name of the current item. The default is item.", "item_name"),
-}
-_ATTEMPTS = {
+ATTEMPTS = {
     "idempotent": Key(_flag, _BOOLEAN, "True says that the step is safe to repeat."),
-    "retry": Key(_whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
+    "retry": Key(whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
 }
 _COMPUTED_TEXT = {"anyOf": [_STRING, {"$ref": "#/$defs/cel"}]}
 TASK_KEYS = {
@@ -184,34 +189,13 @@ TASK_KEYS = {
     "check": Key(_argv, {"type": "array", "items": _COMPUTED_TEXT, "minItems": 1}, "Argv that verifies the work."),
     "isolate": Key(_flag, _BOOLEAN, "Work in a git worktree, and apply the changes once the check has passed."),
 }
-_CALL = {
+CALL = {
     "cap": Key(_label, _LABEL, "The tool, as provider.tool."),
     "args": Key(_args, {"type": "object"}, 'Its arguments. {"$cel": "..."} may stand for any value.'),
-    **_ATTEMPTS,
-    "until": Key(_CONDITION, _expression_schema("boolean"), "CEL over result. Calls again until it holds."),
+    **ATTEMPTS,
+    "until": expression_key(bool, "CEL over result. Calls again until it holds."),
     "every": Key(seconds_of, _TIME, "The wait between the calls of until. The default is 1 s."),
 }
-
-
-class Op(NamedTuple):
-    node: type[Node]
-    keys: dict[str, Key]
-    required: tuple[str, ...]
-    about: str
-
-
-_ANY_OPERATOR = COMMON | OPERATOR
-OPS = {
-    "sequence": Op(Sequence, _ANY_OPERATOR, ("children",), "Runs its children in order, until one fails."),
-    "parallel": Op(Parallel, _ANY_OPERATOR | _FAN_OUT, ("children",), "Runs its children at once, and waits for all."),
-    "fallback": Op(Fallback, _ANY_OPERATOR, ("children",), "Runs its children in order, until one succeeds."),
-    "race": Op(Race, _ANY_OPERATOR, ("children",), "The first success wins. Every step must be safe to repeat."),
-    "for_each": Op(ForEach, _ANY_OPERATOR | _LOOP | _FAN_OUT, ("in", "children"), "Runs its children for each item."),
-    "do": Op(Call, COMMON | _CALL, ("cap",), "Calls one tool."),
-}
-
-KINDS = OPS | {TASK: Op(Call, COMMON | TASK_KEYS | _ATTEMPTS, ("task",), "Hands work to a coding agent.")}
-"""A task is a `do` too."""
 
 CONTROL_FORMS = {
     "cancel_plan": ("plan_id", "wait_ms"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from planrun._plan.errors import PlanError, Problem
-from planrun._plan.nodes import Call, Node
+from planrun._plan.nodes import Node
 
 
 class Problems:
@@ -24,9 +24,8 @@ class Problems:
             node, path = stack.pop()
             for key, message, hint in self._found.get(node.index, ()):
                 yield Problem(f"{path}{key}".rstrip(".") or "plan", message, hint, node.op_id)
-            if not isinstance(node, Call):
-                for key, nodes in (("finally", node.cleanup), ("children", node.children)):
-                    stack += reversed([(child, f"{path}{key}[{at}].") for at, child in enumerate(nodes)])
+            for key, nodes in reversed(node.parts()):
+                stack += reversed([(child, f"{path}{key}[{at}].") for at, child in enumerate(nodes)])
 
 
 def dotted(start: str, path: Iterable[str | int]) -> str:

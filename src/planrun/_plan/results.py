@@ -1,7 +1,7 @@
 """How a node ended: its state, what became of its work, why it failed, and its output."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -10,6 +10,7 @@ from msgspec import Struct
 from planrun._plan.errors import Mistake
 from planrun._plan.nodes import Json
 from planrun._plan.settings import how_to_raise
+from planrun._plan.wording import encodable, shorten
 
 State: TypeAlias = Literal["pending", "running", "paused", "succeeded", "failed", "canceled", "timeout", "skipped"]
 Effect: TypeAlias = Literal["none", "stopped", "finished", "unknown"]
@@ -63,6 +64,8 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """The children's results, for `parallel` and `for_each`."""
     _blocks: list[Json] | None = msgspec.field(default=None, name="blocks")
     """None where `text` says it all, so that a large text is not held and stored twice."""
+    _is_lost: bool = msgspec.field(default=False, name="lost")
+    """Whether a write in it may have succeeded, and failed only because its result could not be kept."""
 
     @property
     def ok(self) -> bool:
@@ -71,9 +74,6 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def lines(self) -> list[str]:
         return _LINE.findall(self.text)
-
-    def _each_line(self) -> Iterator[str]:
-        return (found[0] for found in _LINE.finditer(self.text))
 
     @property
     def content(self) -> list[Json]:
@@ -126,7 +126,19 @@ def timed_out(op_id: str, seconds: float) -> Result:
 
 def too_large(limit: int, effect: Effect) -> Result:
     hint = f"Ask for less. {how_to_raise('result_bytes')}"
-    return failed("UNKNOWN", f"The result is over the limit of {limit:,} bytes.", hint, effect)
+    return lost(f"The result is over the limit of {limit:,} bytes.", hint, effect)
+
+
+def lost(message: str, hint: str, effect: Effect) -> Result:
+    """The failure is planrun's: it cannot keep what the step gave."""
+    return Result("failed", effect, Failure("UNKNOWN", message, hint), _is_lost=True)
+
+
+def own_fault(error: Exception, effect: Effect) -> Result:
+    """For a bug in planrun."""
+    message = encodable(f"planrun itself failed: {shorten(repr(error), 2000)}")
+    result = lost(message, "Please report this.", effect)
+    return msgspec.structs.replace(result, _is_lost=False) if effect == "none" else result
 
 
 def parse_container(text: str) -> Json:
@@ -146,7 +158,9 @@ def succeeded(text: str, structured: Json = None, blocks: list[Json] | None = No
 
 def with_output(result: Result, source: Result) -> Result:
     """`result`, with the text, data and content of `source`."""
-    return msgspec.structs.replace(source, state=result.state, effect=result.effect, failure=result.failure)
+    return msgspec.structs.replace(
+        source, state=result.state, effect=result.effect, failure=result.failure, _is_lost=result._is_lost
+    )
 
 
 def combined_effect(effects: Iterable[Effect]) -> Effect:

@@ -61,12 +61,12 @@ class Stop:
         return msgspec.structs.replace(self.cause or CANCELED, effect=effect)
 
     @contextmanager
-    def after(self, seconds: float | None, what: str = "It") -> Iterator[None]:
+    def after(self, seconds: float | None, what: object = "It") -> Iterator[None]:
         """Within the block, request this stop as a timeout once `seconds` have passed. With None, never."""
         if seconds is None:
             yield
             return
-        timer = asyncio.get_running_loop().call_later(seconds, lambda: self.request(timed_out(what, seconds)))
+        timer = asyncio.get_running_loop().call_later(seconds, lambda: self.request(timed_out(str(what), seconds)))
         try:
             yield
         finally:

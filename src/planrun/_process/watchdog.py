@@ -16,7 +16,7 @@ from contextlib import suppress
 
 _SCRIPT = r"""
 trap '' HUP INT TERM
-groups=' '
+groups=" $2"
 while read -r change id; do
     case $change in
         +) groups="$groups$id " ;;
@@ -79,7 +79,7 @@ class Watchdog:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
-            ["/bin/sh", "-c", _SCRIPT, "watchdog", self.mark],
+            ["/bin/sh", "-c", _SCRIPT, "watchdog", self.mark, "".join(f"{group} " for group in self._groups)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -107,8 +107,6 @@ class Watchdog:
             self._shell = self._start()
         except OSError:
             return False
-        for group in self._groups:
-            self._tell(f"+ {group}\n")
         if self._is_closed:
             self._tell("closed\n")
         return True

@@ -1,16 +1,20 @@
-"""`--rerun` and `--skip`, as events. They are recorded, so each is obeyed once, whatever happens afterwards."""
+"""The three answers to a doubt: what each would send again, and the event by which it is obeyed once."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
-from planrun._plan.errors import refusal
-from planrun._plan.results import SKIPPED
-from planrun._plan.wording import suggest
-from planrun._record.flat import Event, node_ended
+from planrun._plan.errors import Choice, Doubt, refusal
+from planrun._plan.operator import Operator
+from planrun._plan.results import SKIPPED, Result
+from planrun._plan.wording import listing, suggest
+from planrun._record.events import Decided, NodeEnded, NodeEvent
+from planrun._record.remaining import DONE, InDoubt, Remaining
 from planrun._record.rows import Row
 from planrun._record.view import RunView
 
-DONE = ("succeeded", "skipped")
+_KEPT = Result("succeeded", "finished")
+_VERBS = {"rerun": "run again", "skip": "skipped", "keep": "kept"}
 
 
 class Decisions(NamedTuple):
@@ -18,37 +22,114 @@ class Decisions(NamedTuple):
 
     rerun: Sequence[str] = ()
     skip: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
 
-def decisions(view: RunView, rerun: Iterable[str], skip: Iterable[str]) -> Iterator[tuple[Row, Event]]:
+def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeEvent]]:
     """Raises PlanError. Apply each event to the view before asking for the next."""
-    rerun, skip = dict.fromkeys(rerun), dict.fromkeys(skip)
-    if both := [op_id for op_id in rerun if op_id in skip]:
-        raise refusal("skip", f"{both[0]} cannot be both run again and skipped.")
-    rows = {row.op_id: row for row in view.rows()}
-    for op_id in rerun:
-        for row in _meant(view, rows, op_id, "rerun"):
-            yield row, Event("control", action="rerun", op_id=row.op_id, node=row.node.index)
-    rows = {row.op_id: row for row in view.rows()}
-    for op_id in skip:
-        for row in _meant(view, rows, op_id, "skip"):
-            if row.state == "succeeded":
-                raise refusal("skip", f"{row.op_id} has succeeded, so there is nothing to skip.")
-            ended = node_ended(row.node, row.op_id, SKIPPED)
-            ended.action = "skip"
-            yield row, ended
+    for (one, some), (other, others) in combinations(decisions._asdict().items(), 2):
+        if both := [op_id for op_id in some if op_id in others]:
+            raise refusal(other, f"{both[0]} cannot be both {_VERBS[one]} and {_VERBS[other]}.")
+    # It may be kept even if the other decisions have settled its doubt.
+    keepable = _keepable(view) if decisions.keep else set()
+    for row in _meant(view, decisions.rerun, "rerun"):
+        yield row, Decided(row.node, row.address, "rerun")
+    for row in _meant(view, decisions.skip, "skip"):
+        if row.state == "succeeded":
+            raise refusal("skip", f"{row.op_id} has succeeded, so there is nothing to skip.")
+        yield row, NodeEnded(row.node, row.address, result=SKIPPED, choice="skip")
+    if decisions.keep:
+        keepable = {row for row in keepable if row.is_entered and row.state not in DONE} | _keepable(view)
+    for op_id in dict.fromkeys(decisions.keep):
+        rows = [row for row in _meant(view, [op_id], "keep") if row in keepable]
+        if not rows:
+            hint = "Leave it out, and resume says what there is to decide. A step that did its work can be skipped."
+            raise refusal("keep", f"{op_id} is not in doubt as a whole, so there is nothing to keep.", hint)
+        for row in rows:
+            if row.is_step:
+                yield row, NodeEnded(row.node, row.address, result=_KEPT, choice="keep")
+            else:
+                yield row, Decided(row.node, row.address, "keep")
 
 
-def _meant(view: RunView, rows: dict[str, Row], op_id: str, option: str) -> list[Row]:
-    if op_id in rows:
-        return [rows[op_id]]
-    if not (nodes := view.named(op_id)):
-        hint = suggest(op_id, {*rows, *(node.op_id for node in view.nodes)})
-        raise refusal(option, f"The plan has no node {op_id!r}.", hint)
-    if not (view.is_in_a_loop(nodes[0]) and op_id == nodes[0].op_id):
-        return [view.row(nodes[0], op_id)]
-    # Not every instance: what has succeeded is repeated only for one who names it.
-    unfinished = [row for row in rows.values() if row.node is nodes[0] and row.state not in (*DONE, "pending")]
-    if not unfinished:
-        raise refusal(option, f"No instance of {op_id} is unfinished.", f"Name one, as in {op_id}[0], or its loop.")
-    return unfinished
+def _keepable(view: RunView) -> set[Row]:
+    """A step can be kept only where a skip would hand over to a fallback's next choice."""
+    remaining = Remaining(view)
+    return {row for row in (*remaining.doubts, *remaining.jobs) if not row.is_step or _fallback_of(row)}
+
+
+def _meant(view: RunView, op_ids: Iterable[str], option: str) -> Iterator[Row]:
+    rows = {row.op_id: row for row in view.rows()}
+    for op_id in dict.fromkeys(op_ids):
+        if op_id in rows:
+            yield rows[op_id]
+        elif not (nodes := view.named(op_id)):
+            hint = suggest(op_id, {*rows, *(node.op_id for node in view.nodes)})
+            raise refusal(option, f"The plan has no node {op_id!r}.", hint)
+        elif op_id != nodes[0].op_id or not view.tree.loops_around(nodes[0]):
+            yield view.row(nodes[0], nodes[0].at().instance(op_id))
+        # Not every instance: what has succeeded is repeated only for one who names it.
+        elif unfinished := [
+            row for row in rows.values() if row.node is nodes[0] and row.state not in (*DONE, "pending")
+        ]:
+            yield from unfinished
+        else:
+            hint = f"Name one, as in {op_id}[0], or its loop."
+            raise refusal(option, f"No instance of {op_id} is unfinished.", hint)
+
+
+def doubts_in(remaining: Remaining) -> list[Doubt]:
+    """A node that is in doubt as a whole is decided before those inside it."""
+    return [
+        _step_doubt(row, why) if row.is_step else _operator_doubt(row, why, remaining)
+        for row, why in remaining.doubts.items()
+        if not any(above in remaining.doubts for above in row.ancestors())
+    ]
+
+
+def _fallback_of(row: Row) -> Row | None:
+    """The outermost one that would have succeeded with this choice."""
+    top = row
+    while (parent := top.parent) and isinstance(node := parent.node, Operator):
+        if not node.needs_one or node.is_concurrent or top in parent.cleanup():
+            break
+        top = parent
+    return None if top is row else top
+
+
+def _step_doubt(row: Row, why: InDoubt) -> Doubt:
+    op_id, reason = row.op_id, why.reason
+    choices = [Choice("rerun", op_id, [op_id], f"Sends {op_id} again.")]
+    if fallback := _fallback_of(row):
+        reason += f" If it did its work, keep it, or skip the fallback {fallback.op_id}."
+        choices.append(Choice("skip", op_id, [], "Sends nothing again. The fallback tries its next choice."))
+        choices.append(Choice("keep", op_id, [], "Sends nothing again. It counts as done, with no output."))
+    else:
+        choices.append(Choice("skip", op_id, [], "Sends nothing again, and goes on without its output."))
+    return Doubt(op_id, row.node.title, row.args, why.effect, reason, choices)
+
+
+def _operator_doubt(row: Row, why: InDoubt, remaining: Remaining) -> Doubt:
+    in_cleanup = _sent([step for child in row.cleanup() for step in child.steps()])
+    unfinished = _sent([step for child in row.body() for step in child.steps() if not remaining.is_settled(step)])
+    keeping = f"Its finished steps stand, and it goes on from the one that failed. {_again(unfinished)}"
+    if row.cleanup():
+        keeping += " Its finally runs again at the end" + (
+            f", and sends {listing(in_cleanup)} again." if in_cleanup else "."
+        )
+    everything = _sent(row.steps())
+    choices = [
+        Choice("keep", row.op_id, unfinished + in_cleanup, f"{keeping} Rerun as well any step that was undone."),
+        Choice("rerun", row.op_id, everything, f"Runs all of it from the start. {_again(everything)}"),
+        Choice("skip", row.op_id, [], "Sends nothing again, and leaves out all that it has not done yet."),
+    ]
+    return Doubt(row.op_id, None, None, why.effect, why.reason, choices)
+
+
+def _sent(steps: Iterable[Row]) -> list[str]:
+    """Reads are left out: nothing comes of sending those again."""
+    return [step.op_id for step in steps if step.sent_seq or (step.effect != "none" and not step.only_reads)]
+
+
+def _again(op_ids: list[str]) -> str:
+    return f"Sends {listing(op_ids)} again." if op_ids else "Sends nothing again."

@@ -3,23 +3,33 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from msgspec.structs import replace
+
+from planrun._plan.addresses import Address
 from planrun._plan.nodes import Json
 from planrun._plan.results import Effect, Result
 
 
 class Past(NamedTuple):
-    """Of one instance of a node that was reached. Its `when` held, unless it is settled as skipped."""
+    """Of one instance of a node that was reached. Its `when` held, unless it is settled as skipped.
+
+    Temporal's histories hold it as a list, so its fields stay as they are.
+    """
 
     settled: Result | None = None
     """If set, it does not run again."""
     effect: Effect = "none"
-    """What became of its work so far."""
+    """`unknown` if an earlier call may be acting still, and `finished` if one did its work and lost its result."""
     items: list[Json] | None = None
     winner: str | None = None
     args: Json = None
     job: str | None = None
     """The `run_id` of a job that is to be followed, and not started."""
 
+    def bearing_on(self, result: Result) -> Result:
+        """For a node that ends without being sent this time."""
+        effect = "unknown" if self.job else self.effect
+        return replace(result, effect=effect, _is_lost=effect == "finished")
 
-Pasts: TypeAlias = Mapping[tuple[int, str], Past]
-"""By the node's index and the instance's `op_id`."""
+
+Pasts: TypeAlias = Mapping[Address, Past]

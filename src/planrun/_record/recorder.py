@@ -5,72 +5,81 @@ the end of one step and the start of the next share a commit, and so do steps th
 """
 
 import asyncio
-import time
+import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Protocol
 
 from planrun._plan.errors import JournalError
-from planrun._record.flat import Event
+from planrun._record.events import Entry, Move, RunEnded, RunEvent
+from planrun._record.life_cycle import LifeCycle
+
+_log = logging.getLogger("planrun")
 
 
 class Log(Protocol):
-    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
+    def append(self, entries: list[Entry], then: Callable[[JournalError | None], None]) -> None:
         """`then` runs on the loop, once the events are safe or cannot be."""
 
 
 class Recorder:
-    def __init__(
-        self, run_id: str, log: Log | None, earlier: Sequence[Event] = (), now: Callable[[], float] = time.time
-    ) -> None:
+    def __init__(self, run_id: str, log: Log | None, now: Callable[[], float], earlier: Sequence[Entry] = ()) -> None:
         """A resumed run has `earlier` events, which are on disk."""
         self._run_id = run_id
         self._log = log
         self._now = now
         self._loop = asyncio.get_running_loop()
-        self._events = list(earlier)
+        self._entries = list(earlier)
         self._first = self._published = len(earlier)
         self._committing = True  # Nothing is written until `open`.
         self._closed = False
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
         self._news = asyncio.Event()
+        self.life_cycle = LifeCycle()
         self.error: JournalError | None = None
         """Once the journal has failed, nothing more is written: a record with a gap in it would lie."""
         self.on_error: Callable[[JournalError], None] = lambda error: None
-        self.on_event: Callable[[Event], None] | None = None
+        self.on_event: Callable[[Entry], None] | None = None
         """Hears each event as it is emitted, which is before it is on disk."""
 
     def open(self) -> None:
         """The journal has the run now, so its events can follow."""
         self._loop.call_soon(self._commit)
 
-    def since(self, seq: int) -> list[Event]:
+    def since(self, seq: int) -> list[Entry]:
         """All that has been emitted after that event, on disk or not."""
-        return self._events[seq:]
+        return self._entries[seq:]
 
-    def emit(self, event: Event) -> None:
-        self._events.append(event)
-        event.run, event.seq, event.time = self._run_id, len(self._events), self._now()
+    def emit(self, event: RunEvent) -> None:
+        """Raises IllegalMove."""
+        if isinstance(event, Move):
+            self.life_cycle.move(event)
+        entry = Entry(self._run_id, len(self._entries) + 1, self._now(), event)
+        self._entries.append(entry)
         if self.on_event:
-            self.on_event(event)
+            try:
+                self.on_event(entry)
+            except Exception as error:  # noqa: BLE001
+                self.on_event = None
+                _log.error("an observer of run %s failed, and hears no more: %r", self._run_id, error)
         if self._log is None or self.error:
-            self._publish(len(self._events))
+            self._publish(len(self._entries))
         elif not self._committing:
             self._committing = True
             self._loop.call_soon(self._commit)
 
     @property
     def is_behind(self) -> bool:
-        return self._published < len(self._events)
+        return self._published < len(self._entries)
 
     async def committed(self) -> None:
         """Wait until all that has been emitted is on disk, or `error` is set."""
         if self.is_behind:
             waiter = self._loop.create_future()
-            self._waiting.append((len(self._events), waiter))
+            self._waiting.append((len(self._entries), waiter))
             await waiter
 
-    async def follow(self) -> AsyncIterator[Event]:
+    async def follow(self) -> AsyncIterator[Entry]:
         """Every event since it was started or resumed. A reader that is slow, or goes away, holds up nothing."""
         seen = self._first
         while True:
@@ -79,10 +88,10 @@ class Recorder:
                     return
                 self._news.clear()
                 await self._news.wait()
-            event = self._events[seen]
+            entry = self._entries[seen]
             seen += 1
-            yield event
-            if event.event == "plan_complete":
+            yield entry
+            if isinstance(entry.event, RunEnded):
                 return
 
     def close(self) -> None:
@@ -92,12 +101,12 @@ class Recorder:
 
     def _commit(self) -> None:
         assert self._log is not None
-        upto = len(self._events)
-        self._log.append(self._events[self._published : upto], lambda error: self._on_committed(upto, error))
+        upto = len(self._entries)
+        self._log.append(self._entries[self._published : upto], lambda error: self._on_committed(upto, error))
 
     def _on_committed(self, upto: int, error: JournalError | None) -> None:
         self.error = error
-        self._publish(len(self._events) if error else upto)
+        self._publish(len(self._entries) if error else upto)
         self._committing = self.is_behind
         if self._committing:
             self._loop.call_soon(self._commit)

@@ -2,82 +2,136 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
-from planrun._plan.nodes import Call, ForEach, Json, Node
-from planrun._plan.results import Result, State
-from planrun._record.flat import Event
+from planrun._plan.addresses import Address
+from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.operator import Operator
+from planrun._plan.results import Effect, Result, State
+from planrun._record.events import Asked
+from planrun._record.safety import Rules, rules_for, rules_for_effect
 
 
 class Row:
-    """One instance of a node. In a loop, `turn` has the number of the item for each enclosing `for_each`."""
+    """What is not set on a row has the value that stands here, which keeps the rows of a long run small."""
 
-    def __init__(self, node: Node, turn: tuple[int, ...], parent: "Row | None") -> None:
+    state: State = "pending"
+    attempt = 1
+    started: float | None = None
+    ended: float | None = None
+    args: Json = None
+    fraction: float | None = None
+    message: str | None = None
+    result: Result | None = None
+    job: str | None = None
+    cancel_error: str | None = None
+    question: Asked | None = None
+    items: list[Json] | None = None
+    winner: str | None = None
+    turn_count = 0
+    """For a loop, how many turns it has, or has had so far."""
+    is_entered = False
+    """Whether its `when` has held."""
+    is_waived = False
+    """Whether it is skipped because a person said so."""
+    is_repeatable = False
+    only_reads = False
+    is_in_flight = False
+    """Whether it was sent, and has not ended since."""
+    is_cut_short = False
+    last_end: Result | None = None
+    """Unlike `result`, it outlasts a pause before the next attempt."""
+
+    # Each of these is the `seq` of the latest such event, or 0.
+    seq = 0
+    args_seq = 0
+    sent_seq = 0
+    """The end of an attempt of a write that was sent. This and `written_seq` outlast a rerun."""
+    written_seq = 0
+    """The same, of one that counts as having changed something."""
+    kept_seq = 0
+    restarted_seq = 0
+    """The first start after it was cut short."""
+
+    def __init__(self, node: Node, address: Address, parent: "Row | None") -> None:
         self.node = node
-        self.turn = turn
+        self.address = address
         self.parent = parent
-        self.op_id = node.op_id + "".join(f"[{number}]" for number in turn)
-        self.state: State = "pending"
-        self.attempt = 1
-        self.started: float | None = None
-        self.ended: float | None = None
-        self.args: Json = None
-        self.fraction: float | None = None
-        self.message: str | None = None
-        self.result: Result | None = None
-        self.job: str | None = None
-        self.cancel_error: str | None = None
-        self.question: Event | None = None
-        """The event with which it began to wait for a person."""
-        self.items: list[Json] | None = None
-        self.winner: str | None = None
-        self.is_entered = False
-        """Whether its `when` has held."""
-        self.is_waived = False
-        """Whether it is skipped because a person said so."""
-        self.is_repeatable = False
-        self.is_in_flight = False
-        """Whether it was sent, and has not ended since."""
-        self.last_end: Result | None = None
-        """Unlike `result`, it outlasts a pause before the next attempt."""
-        self.seq = self.args_seq = 0
-        self.children: dict[tuple[int, tuple[int, ...]], Row] = {}
+        self.op_id = str(address)
+        self.children: dict[Address, Row] = {}
         self.child_states: Counter[State] = Counter()
         """Of the children that have been reached."""
 
     @property
-    def turns(self) -> int:
-        return len(self.items or ())
+    def is_step(self) -> bool:
+        return isinstance(self.node, Call)
+
+    @property
+    def is_task(self) -> bool:
+        return isinstance(self.node, Call) and self.node.is_task
+
+    @property
+    def computes_result(self) -> bool:
+        return isinstance(self.node, Operator) and self.node.result is not None
+
+    @property
+    def effect(self) -> Effect:
+        """What has become of a step's work so far."""
+        if self.is_in_flight:
+            # A question that shows arguments comes before an attempt, and says nothing of the one before it.
+            is_only_waiting = self.question and self.question.wanted != "input" and self.question.args is None
+            return "none" if is_only_waiting else "unknown"
+        return self.last_end.effect if self.last_end else "none"
+
+    @property
+    def rules(self) -> Rules:
+        """A step's row in the safety table."""
+        if self.last_end and not self.is_in_flight:
+            return rules_for(self.last_end, self.is_task)
+        return rules_for_effect(self.effect)
 
     @property
     def child_count(self) -> int:
         node = self.node
-        if isinstance(node, Call):
+        if not isinstance(node, Operator):
             return 0
-        return len(node.children) * (self.turns if isinstance(node, ForEach) else 1) + len(node.cleanup)
+        return len(node.children) * (self.turn_count if node.is_loop else 1) + len(node.cleanup)
 
-    def child(self, node: Node, turn: tuple[int, ...]) -> "Row":
-        key = (node.index, turn)
-        if key not in self.children:
-            self.children[key] = Row(node, turn, self)
-        return self.children[key]
+    def child(self, node: Node, turns: tuple[int, ...]) -> "Row":
+        address = node.at(turns)
+        if address not in self.children:
+            self.children[address] = Row(node, address, self)
+        return self.children[address]
 
     def all_children(self, start: int = 0) -> Iterator["Row"]:
         """In plan order from number `start`, with those that have not been reached."""
-        node = self.node
-        if isinstance(node, Call):
+        node, turns = self.node, self.address.turns
+        if not isinstance(node, Operator):
             return
         body = self.child_count - len(node.cleanup)
         for number in range(start, self.child_count):
             if number >= body:
-                yield self.child(node.cleanup[number - body], self.turn)
+                yield self.child(node.cleanup[number - body], turns)
             else:
                 turn, place = divmod(number, len(node.children))
-                yield self.child(node.children[place], (*self.turn, turn) if isinstance(node, ForEach) else self.turn)
+                yield self.child(node.children[place], (*turns, turn) if node.is_loop else turns)
+
+    def cleanup(self) -> list["Row"]:
+        """The nodes of its `finally`."""
+        nodes = self.node.cleanup if isinstance(self.node, Operator) else ()
+        return [self.child(node, self.address.turns) for node in nodes]
+
+    def body(self) -> Iterator["Row"]:
+        """Its other children."""
+        return islice(self.all_children(), self.child_count - len(self.cleanup()))
 
     def subtree(self) -> Iterator["Row"]:
         yield self
         for child in self.children.values():
             yield from child.subtree()
+
+    def steps(self) -> Iterator["Row"]:
+        return (row for row in self.subtree() if row.is_step)
 
     def last_seq(self) -> int:
         return max(row.seq for row in self.subtree())
@@ -87,3 +141,9 @@ class Row:
         while row:
             yield row
             row = row.parent
+
+    def reset(self) -> None:
+        """As if it had never been reached, but for when it was last heard of, sent anything or wrote anything."""
+        below = list(self.subtree())
+        kept = {name: max(getattr(row, name) for row in below) for name in ("seq", "sent_seq", "written_seq")}
+        self.__dict__ = vars(Row(self.node, self.address, self.parent)) | kept

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,24 +13,21 @@ from planrun._check.preflight import preflight
 from planrun._engine.controls import Controls
 from planrun._engine.host import Host
 from planrun._engine.interpreter import Interpreter
+from planrun._engine.locks import RunLocks
 from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Call
-from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure
+from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure, own_fault
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
-from planrun._record.flat import Event, node_ended
+from planrun._record.events import Entry, NodeEnded, RunEnded, RunStarted, RunState
 from planrun._record.recorder import Recorder
-from planrun._record.resume import effect_of
+from planrun._record.resume import LeftJob, Resumption
+from planrun._record.spending import spent_in
 from planrun._record.view import RunView
-from planrun._service.control.listing import Op, ops_of
-from planrun._service.control.listing import RunListing as Listed
-from planrun._service.local.host import Backend, Stage
-from planrun._service.resuming import LeftJob, Resumption, spent_in
+from planrun._service.backend import Backend, RunParts
+from planrun._service.control.listing import Op, RunListing, ops_of
 from planrun._steps.context import Shared
-
-RunState: TypeAlias = Literal["succeeded", "failed", "canceled"]
 
 
 class Outcome(Struct, frozen=True):
@@ -63,14 +60,12 @@ class Execution:
         self.label = launch.label
         self._launch = launch
         self.earlier = launch.resumption.earlier if launch.resumption else ()
-        self._recorder = Recorder(run_id, log, self.earlier, launch.backend.now)
+        self._recorder = Recorder(run_id, log, launch.backend.now, self.earlier)
         self._trace = launch.backend.trace(run_id, plan.root)
         self._recorder.on_event = self._trace.note if self._trace else None
         self.controls = Controls(self._recorder.emit)
         self._recorder.on_error = lambda error: self.controls.cancel(str(error))
-        self._recorder.emit(
-            Event("plan_started", action=launch.resumption and "resume", message=plan.root.description or None)
-        )
+        self._recorder.emit(RunStarted(plan.root.description, launch.resumption is not None))
         self._view: RunView | None = None
         self._viewed = 0
         self._refusal: JournalError | None = None
@@ -92,23 +87,23 @@ class Execution:
     async def recorded(self) -> None:
         await self._recorder.committed()
 
-    def events(self) -> AsyncIterator[Event]:
+    def events(self) -> AsyncIterator[Entry]:
         return self._recorder.follow()
 
-    def since(self, seq: int) -> list[Event]:
+    def since(self, seq: int) -> list[Entry]:
         return self._recorder.since(seq)
 
     def view(self) -> RunView:
         """Where the run stands now. It is worked out only for those who ask."""
         self._view = self._view or RunView(self.id, self.root)
-        for event in self._recorder.since(self._viewed):
-            self._view.apply(event)
-            self._viewed = event.seq
+        for entry in self._recorder.since(self._viewed):
+            self._view.apply(entry)
+            self._viewed = entry.seq
         return self._view
 
-    def listed(self) -> Listed:
+    def listed(self) -> RunListing:
         view = self.view()
-        return Listed(self.id if self.label is None else self.label, view, self._launch.ops(view))
+        return RunListing(self.id if self.label is None else self.label, view, self._launch.ops(view))
 
     def unknown_node(self, op_id: str) -> str:
         """A complaint, unless the plan has this node, or the node of which this is an instance."""
@@ -121,7 +116,11 @@ class Execution:
         try:
             if log and not await self._begin(log):
                 return Outcome(self.id, "failed", NOT_REACHED)
-            return await self._finish(await self._interpret())
+            try:
+                result = await self._interpret()
+            except Exception as error:  # noqa: BLE001
+                result = own_fault(error, "unknown" if self.earlier or self._recorder.life_cycle.states else "none")
+            return await self._finish(result)
         finally:
             self.controls.close()
             self._recorder.close()
@@ -150,32 +149,37 @@ class Execution:
         ):
             return bad
         resumption = launch.resumption
-        budget = Budget(launch.budget, spent_in(self.earlier, plan.root) if resumption else 0.0)
-        host = launch.backend.host(Stage(recorder, plan.evaluator, self.controls, self.id, budget), self._trace)
-        interpreter = Interpreter(host, self.controls, launch.backend.limits, resumption and resumption.pasts)
+        budget = Budget(launch.budget, spent_in(self.earlier))
+        host = launch.backend.host(RunParts(recorder, plan.evaluator, self.controls, self.id, budget), self._trace)
+        locks = RunLocks(host.locks, self.id, resumption and resumption.holders)
+        pasts = resumption and resumption.pasts
+        interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts)
         if resumption is None:
             return await interpreter.run(plan.root, plan.inputs)
         await self._cancel_jobs(host, resumption.unwanted)
+        # What became of those jobs changes nothing of what was decided.
+        recorder.life_cycle.states.clear()
         for decision in resumption.decisions:
             recorder.emit(decision)
+        recorder.life_cycle.resume(pasts or {})
         result = CANCELED if resumption.is_abandoned else await interpreter.run(plan.root, plan.inputs)
         view = self.view()
         await self._cancel_jobs(
-            host, [job for job in resumption.wanted if view.row(job.call, job.op_id).args_seq <= len(self.earlier)]
+            host, [job for job in resumption.wanted if view.row(job.call, job.address).args_seq <= len(self.earlier)]
         )
         return self._close_out(result)
 
     async def _cancel_jobs(self, host: Host, jobs: Sequence[LeftJob]) -> None:
         stop = Stop(hurry=self.controls.stop.hurry)
         stop.request()
-        await asyncio.gather(*(host.run_step(call, op_id, Scope(None, {}), stop, past) for call, op_id, past in jobs))
+        await asyncio.gather(*(host.run_step(call, at, Scope(None, {}), stop, past) for call, at, past in jobs))
 
     def _close_out(self, result: Result) -> Result:
         """End the nodes that a crash left open, and that this run has not come back to."""
         for row in reversed(list(self.view().active)):
-            effects = (effect_of(each) for each in row.subtree() if isinstance(each.node, Call))
+            effects = (step.effect for step in row.steps())
             ended = replace(CANCELED, effect=combined_effect(effects))
-            self._recorder.emit(node_ended(row.node, row.op_id, ended, row.attempt))
+            self._recorder.emit(NodeEnded(row.node, row.address, row.attempt, result=ended))
             result = result if result.ok else replace(result, effect=combined_effect((result.effect, ended.effect)))
         return result
 
@@ -185,9 +189,9 @@ class Execution:
         await recorder.committed()
         self.controls.close()
         state: RunState = "canceled" if self.controls.stop.cause else "failed" if is_failure(result) else "succeeded"
-        end = Event("plan_complete", state=state, any_failed=state != "succeeded", result=result)
-        if recorder.error:
-            end.failure = Failure("DISPATCH_FAILED", str(recorder.error), "Free some space, or set PLANRUN_HOME.")
-        recorder.emit(end)
+        hint = "Free some space, or set PLANRUN_HOME."
+        recorder.emit(
+            RunEnded(state, result, Failure("DISPATCH_FAILED", str(recorder.error), hint) if recorder.error else None)
+        )
         await recorder.committed()
         return Outcome(self.id, state, result)

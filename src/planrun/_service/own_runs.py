@@ -4,10 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import Protocol
 
-from planrun._plan.nodes import Call
 from planrun._plan.questions import Answer
 from planrun._plan.results import ACTIVE
-from planrun._record.flat import MOMENTS
+from planrun._record.events import MOMENTS
 from planrun._service.control.listing import RunListing
 from planrun._service.control.requests import ANSWERING, ControlResult, Request, merged
 from planrun._service.execution import Execution
@@ -100,8 +99,8 @@ def _doubts(run: Execution) -> list[str]:
     for row in run.view().rows():
         if row.cancel_error:
             notes.append(f"op {row.op_id}: {row.cancel_error}")
-        if isinstance(row.node, Call) and row.state in ACTIVE:
+        if row.is_step and row.state in ACTIVE:
             notes.append(f"op {row.op_id} has not stopped yet")
-        elif isinstance(row.node, Call) and row.result and row.result.effect == "unknown":
+        elif row.is_step and row.result and row.result.effect == "unknown":
             notes.append(f"op {row.op_id} has effect unknown, and may still be acting")
     return notes

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 from planrun._journal.journal import RunRecord as RunRecord
 from planrun._plan.errors import JournalError
 from planrun._plan.results import ACTIVE
-from planrun._record.flat import Event
+from planrun._record.events import Entry, RunEnded
+from planrun._record.flat import Event, entries_of
 from planrun._record.view import RunView
 from planrun._service.control.listing import RunListing, ops_of
 from planrun._service.control.requests import ControlResult, Request
@@ -30,7 +31,7 @@ class NotRunning(JournalError):
 class Snapshot(NamedTuple):
     view: RunView
     state: str
-    events: list[Event]
+    entries: list[Entry]
     """Empty, unless they were asked for."""
 
 
@@ -74,30 +75,35 @@ class Records(ABC):
         return sorted({record.run: record for record in found}.values(), key=lambda record: record.started)
 
     def view(self, run_id: str) -> RunView:
-        return RunView(run_id, self.blank_view(run_id).root.node, self.events(run_id))
+        return self.snapshot(run_id).view
+
+    def entries(self, run_id: str) -> Iterator[Entry]:
+        return entries_of(self.events(run_id), self.blank_view(run_id).nodes)
 
     def listing(self, record: RunRecord) -> RunListing:
         view = self.view(record.run)
         return RunListing(record.run if record.label is None else record.label, view, ops_of(view))
 
     def snapshot(self, run_id: str, *, with_events: bool = False) -> Snapshot:
-        state = self.run(run_id).state
-        events = list(self.events(run_id)) if with_events else []
-        view = RunView(run_id, self.blank_view(run_id).root.node, events) if with_events else self.view(run_id)
+        state, view, kept = self.run(run_id).state, self.blank_view(run_id), []
+        for entry in entries_of(self.events(run_id), view.nodes):
+            view.apply(entry)
+            if with_events:
+                kept.append(entry)
         # It may have ended while it was being read.
-        return Snapshot(view, view.end.state if view.end and view.end.state else state, events)
+        return Snapshot(view, view.end.state if view.end else state, kept)
 
-    def watch(self, run_id: str, show: Callable[[Sequence[Event]], None], *, follow: bool) -> str:
+    def watch(self, run_id: str, show: Callable[[Sequence[Entry]], None], *, follow: bool) -> str:
         """Show the run's events in batches, and give its state. While it follows a quiet run, the batches are empty."""
-        seen = 0
+        seen, nodes = 0, self.blank_view(run_id).nodes
         while True:
             # The state first: whatever happened before it is then among the events.
             state = self.run(run_id).state
-            events = self.events(run_id, after=seen)
+            events = entries_of(self.events(run_id, after=seen), nodes)
             while batch := list(islice(events, _BATCH)):
                 show(batch)
                 seen = batch[-1].seq
-                if batch[-1].event == "plan_complete":
+                if isinstance(batch[-1].event, RunEnded):
                     state = self.run(run_id).state
             if not follow or state not in ACTIVE:
                 return state

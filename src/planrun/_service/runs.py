@@ -19,7 +19,7 @@ from planrun._plan.questions import Answer
 from planrun._plan.reading.document import read_document
 from planrun._plan.settings import Limits
 from planrun._record.decisions import Decisions
-from planrun._record.flat import Event, Moment
+from planrun._record.events import Asked, Entry, Moment
 from planrun._record.view import RunView
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.execution import Outcome as Outcome
@@ -41,7 +41,7 @@ class RunControls(Protocol):
 
     def proceed(self) -> None: ...
 
-    def is_asking(self, question: Event) -> bool: ...
+    def is_asking(self, question: Asked) -> bool: ...
 
     def answer(self, op_id: str, answer: Answer) -> None:
         """Raises ValueError unless the step waits for that answer."""
@@ -57,7 +57,7 @@ class LiveRun(Protocol):
     def root(self) -> Node: ...
 
     @property
-    def earlier(self) -> Sequence[Event]:
+    def earlier(self) -> Sequence[Entry]:
         """The events from before it was resumed."""
 
     @property
@@ -66,7 +66,7 @@ class LiveRun(Protocol):
     @property
     def task(self) -> asyncio.Task[Outcome]: ...
 
-    def events(self) -> AsyncIterator[Event]:
+    def events(self) -> AsyncIterator[Entry]:
         """All from this start or resume to the end, however late it is called."""
 
     def view(self) -> RunView: ...

@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 from planrun._agents.tasks.costs import Budget
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._engine.controls import Controls
+from planrun._engine.locks import Locks
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._record.recorder import Recorder
-from planrun._steps.locks import Locks
 from planrun._steps.policy import Policy
 from planrun._tools.builtins.workspace import Workspace
 from planrun._tools.jobs.runner import Jobs

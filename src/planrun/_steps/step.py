@@ -6,14 +6,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.results import Effect, Result, bad_arguments, failed, too_large
+from planrun._plan.results import CANCELED, Effect, Result, bad_arguments, combined_effect, failed, own_fault, too_large
 from planrun._plan.stop import Interrupt, Stop
-from planrun._plan.wording import encodable
 from planrun._record.past import Past
-from planrun._record.safety import may_retry, retry_delay
+from planrun._record.safety import may_retry, rules_for
 from planrun._steps.call_work import CallWork
 from planrun._steps.context import Context
 from planrun._steps.events import StepEvents
@@ -25,6 +25,7 @@ from planrun._tools.provider import Attempt, Unavailable
 
 _log = logging.getLogger("planrun")
 _NO_PAST = Past()
+_LONGEST_DELAY = 30
 
 
 class Step:
@@ -33,53 +34,77 @@ class Step:
     _sent_args: dict[str, Json]
     """With the secrets filled in. Everything else sees their markers."""
 
-    def __init__(self, context: Context, call: Call, op_id: str, scope: Scope, past: Past | None = None) -> None:
+    def __init__(self, context: Context, call: Call, address: Address, scope: Scope, past: Past | None = None) -> None:
         self._context = context
         self._shared = context.shared
         self._call = call
-        self._op_id = op_id
+        self._address = address
         self._scope = scope
         self._past = past or _NO_PAST
-        self._work: Work = TaskWork(context, call, op_id) if call.is_task else CallWork(context.shared, call)
-        self._events = StepEvents(context, call, op_id)
+        self._work: Work = TaskWork(context, call, str(address)) if call.is_task else CallWork(context.shared, call)
+        self._events = StepEvents(context, call, address)
         self._repeatable = call.idempotent
         self._only_reads = False
         self._ruling = ALLOWED
+        self._effect: Effect = "none"
+        """What is known of the present attempt, should planrun itself fail."""
+        self._earlier = self._past.bearing_on(CANCELED) if past else CANCELED
+        """How the attempts before it ended."""
 
     async def run(self, stop: Stop) -> Result:
+        try:
+            return await self._attempts(stop)
+        except Exception as error:  # noqa: BLE001
+            # It may have come from redacting or accounting, so this end has no output, and is not accounted for.
+            return self._events.ended(self._with_earlier(self._fault(error)))
+        finally:
+            try:
+                await self._work.aclose()
+            except Exception as error:  # noqa: BLE001
+                self._fault(error)  # The step has ended, and that stands.
+
+    async def _attempts(self, stop: Stop) -> Result:
         call, past, events = self._call, self._past, self._events
         try:
             args = call.args if past.args is None else past.args
             if call.computed and past.args is None:
                 args = self._context.evaluator.evaluate(call.args, self._scope)
         except Mistake as mistake:
-            return self._ended(bad_arguments(mistake), past.effect)
-        try:
-            if past.job is None:
-                latest = await self._try(args, stop)
-                result = self._ended(latest, past.effect)
-            else:
-                result = latest = self._ended(await self._pick_up(args, past.job, stop), "none")
-            while events.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
-                await stop.sleep(retry_delay(self._shared.timing.retry_delay, events.attempt))
-                if stop.cause:
-                    break
-                events.attempt += 1
-                latest = await self._try(args, stop)
-                result = self._ended(latest, result.effect)
-            return result
-        finally:
-            await self._work.aclose()
+            return self._ended(bad_arguments(mistake))
+        latest = await (self._try(args, stop) if past.job is None else self._pick_up(args, past.job, stop))
+        result = self._ended(latest)
+        while events.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
+            first = self._shared.timing.retry_delay
+            await stop.sleep(min(first * 2.0 ** min(events.attempt - 1, 32), max(first, _LONGEST_DELAY)))
+            if stop.cause:
+                break
+            events.attempt += 1
+            self._earlier, self._effect = result, "none"
+            latest = await self._try(args, stop)
+            result = self._ended(latest)
+        return result
 
-    def _ended(self, result: Result, earlier: Effect) -> Result:
-        earlier = "stopped" if earlier == "unknown" and self._only_reads else earlier
-        if earlier == self._past.effect == "unknown" and result.failure and result.effect != "unknown":
-            doubt = f"An earlier call may have done its work. If it did not, resume with --rerun {self._op_id}."
+    def _fault(self, error: Exception) -> Result:
+        _log.debug("%s failed inside planrun: %s", self._address, self._shared.secrets.redact(traceback.format_exc()))
+        return own_fault(error, self._effect)
+
+    def _with_earlier(self, result: Result) -> Result:
+        """An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt."""
+        earlier = self._earlier
+        effect = earlier.effect if earlier.effect == "unknown" or result.effect == "none" else result.effect
+        if self._only_reads:
+            return replace(result, effect="stopped" if effect == "unknown" else effect, _is_lost=False)
+        if result.failure and self._past.effect != "none" and earlier.effect != "none" and rules_for(result).go_past:
+            doubt = f"An earlier call may have done its work. If it did not, resume with --rerun {self._address}."
             result = replace(result, failure=replace(result.failure, hint=f"{result.failure.hint} {doubt}"))
-        # An attempt that was never sent does not undo one that was, nor does a failure settle one that is in doubt.
-        if earlier != "none" and not result.ok and (earlier == "unknown" or result.effect == "none"):
-            result = replace(result, effect=earlier)
-        if result.failure:
+        # A call that ends so ran to its end, and it is planrun that could not use what it gave.
+        is_unusable = result.failure and (result.failure.kind, result.effect) == ("UNKNOWN", "finished")
+        is_lost = result._is_lost or earlier._is_lost or bool(is_unusable and not self._call.is_task)
+        return replace(result, effect=effect, _is_lost=is_lost)
+
+    def _ended(self, result: Result) -> Result:
+        if not result.ok:
+            result = self._with_earlier(result)
             # A task copies the message into its data, where the pieces of a secret are not looked for.
             result = replace(result, failure=self._shared.secrets.redact_failure(result.failure))
         ruling, self._ruling = self._ruling, ALLOWED
@@ -102,8 +127,8 @@ class Step:
             return ready
         # While a person thinks, the step holds no lock. Afterwards the policy is asked again: night may have fallen.
         is_approved = False
-        while not (result := await self._in_turn(ready, is_approved, stop)):
-            answer = await self._events.ask_leave(ready, self._ruling, stop)
+        while not (result := await self._send_if_allowed(ready, is_approved, stop)):
+            answer = await self._events.ask_approval(ready, self._ruling, stop)
             if answer is None:
                 return stop.result("none")
             if answer.action != "approve":
@@ -112,16 +137,17 @@ class Step:
             is_approved = True
         return result
 
-    async def _in_turn(self, ready: Ready, is_approved: bool, stop: Stop) -> Result | None:
+    async def _send_if_allowed(self, ready: Ready, is_approved: bool, stop: Stop) -> Result | None:
         """None if it has to be approved first."""
         controls, recorder = self._context.controls, self._context.recorder
         writers = self._shared.locks[ready.writes] if ready.writes else None
-        if writers and not await stop.acquire(writers):
-            return stop.result("none")
+        # A pause may have come while this step waited for its tool, for a person, or to try again.
+        if writers:
+            if not await controls.acquire(writers, self._call, self._address, stop, self._events.attempt):
+                return stop.result("none")
+        elif not controls.is_idle:
+            await controls.hold(self._call, self._address, stop, self._events.attempt)
         try:
-            if not controls.is_idle:
-                # A pause may have come while this step waited for a lock, or to try again.
-                await controls.hold(self._call, self._op_id, stop, self._events.attempt)
             if refusal := stop.cause or self._denial(ready):
                 return refusal
             if self._ruling.action == "ask" and not is_approved:
@@ -152,7 +178,8 @@ class Step:
         if isinstance(ready, Result):
             return replace(ready, effect="unknown")
         self._events.started(ready, ALLOWED, job)
-        with Stop(stop) as own, own.after(self._call.timeout, self._op_id):
+        self._earlier = CANCELED  # The job itself will say what became of it.
+        with Stop(stop) as own, own.after(self._call.timeout, self._address):
             result = await self._send(ready, own, job)
         if self._call.until is not None and result.ok:
             # It is safe to repeat, and its answer may not be the one that is waited for.
@@ -162,7 +189,7 @@ class Step:
     async def _send_in_time(self, ready: Ready, stop: Stop) -> Result:
         call = self._call
         assert call.timeout is not None
-        with Stop(stop) as own, own.after(call.timeout, self._op_id):
+        with Stop(stop) as own, own.after(call.timeout, self._address):
             if call.until is None:
                 return await self._send(ready, own)
             send = partial(self._send_again, ready, self._ruling.action == "ask", own)
@@ -180,16 +207,16 @@ class Step:
         grace = 0 if ready.read_only else shared.timing.grace
         if shared.call_grace and self._call.timeout is None:
             grace = shared.call_grace
+        before, self._effect = self._effect, "unknown"
         try:
             result = await self._work.send(
                 self._sent_args, Attempt(stop, grace, events.report, ask=events.ask, job=job)
             )
         except Unavailable as unavailable:
-            return unavailable.result
+            result = unavailable.result
         except Exception as error:  # noqa: BLE001
-            # Our own fault must not tear down the other steps, which have to be stopped in good order.
-            _log.debug("%s failed inside planrun: %s", self._op_id, shared.secrets.redact(traceback.format_exc()))
-            return failed("UNKNOWN", encodable(f"planrun itself failed: {error!r}"), "Please report this.", "unknown")
+            return self._fault(error)  # Here, so that a task is still accounted for.
+        self._effect = combined_effect((before, result.effect))
         limit = shared.limits.result_bytes
         if len(result.text) > limit // 4 and len(result.text.encode()) > limit:
             return too_large(limit, result.effect)

@@ -3,7 +3,8 @@
 from typing import TypeAlias
 
 from planrun._plan.nodes import Call, Node
-from planrun._record.flat import Event
+from planrun._plan.results import Result
+from planrun._record.events import Asked, Move, NodeEnded, RunEnded, RunEvent, state_after
 
 Attributes: TypeAlias = dict[str, str | int | float | bool]
 
@@ -32,19 +33,21 @@ def of_node(run_id: str, node: Node, op_id: str) -> tuple[str, Attributes]:
     return f"execute_tool {node.title}", attributes
 
 
-def of_moment(event: Event) -> Attributes:
-    known: dict[str, str | int | None] = {
-        "planrun.state": event.state,
-        "planrun.effect": event.result.effect if event.result else event.effect,
-        "planrun.attempt": event.attempt,
-        "planrun.waits_for": event.waits_for,
-    }
-    if event.state in ("failed", "timeout"):
-        failure = event.failure or (event.result and event.result.failure)
-        known["error.type"] = failure.kind if failure else "_OTHER"
-    return {name: value for name, value in known.items() if value}
+def of_moment(event: RunEvent) -> Attributes:
+    known: Attributes = {}
+    if isinstance(event, Move):
+        known |= {"planrun.state": state_after(event), "planrun.attempt": event.attempt}
+    if isinstance(event, Asked):
+        known["planrun.waits_for"] = event.wanted
+    if isinstance(event, NodeEnded | RunEnded):
+        known["planrun.effect"], failure = event.result.effect, event.result.failure
+        if isinstance(event, RunEnded):
+            known["planrun.state"], failure = event.state, event.failure or failure
+        if known["planrun.state"] in ("failed", "timeout"):
+            known["error.type"] = failure.kind if failure else "_OTHER"
+    return known
 
 
-def of_task_end(event: Event) -> Attributes:
-    data = event.result.data if event.result and isinstance(event.result.data, dict) else {}
+def of_task_end(result: Result) -> Attributes:
+    data = result.data if isinstance(result.data, dict) else {}
     return {name: data[key] for key, name in _OF_A_TASK.items() if data.get(key) not in (None, "")}

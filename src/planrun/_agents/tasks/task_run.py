@@ -24,6 +24,7 @@ from planrun._plan.results import Result, bad_arguments, failed, with_output
 from planrun._plan.stop import Stop
 from planrun._plan.wording import encodable, ending, shorten
 from planrun._process.runner import Command, Processes
+from planrun._record.safety import rules_for
 from planrun._record.tasks import Task, TaskStatus
 from planrun._tools.builtins.command import result_of
 from planrun._tools.provider import Attempt, Progress
@@ -119,7 +120,7 @@ class TaskRun:
             outcome, changed = await self._try(agent, model, attempt, is_reserved=True)
             result = outcome.result
             may_go_on = outcome.another_model_may_help and len(tried) <= dispatcher.models.max_retries
-            is_safe = result.effect != "unknown" and (self.work_directory.is_isolated or not changed)
+            is_safe = rules_for(result, is_task=True).next_model.given(self.work_directory.is_isolated or not changed)
             if not (may_go_on and is_safe) or stop.cause or self._budget.refusal():
                 break
             if changed:

@@ -5,7 +5,7 @@ from planrun._faces.cli.display.text import complain, say
 from planrun._faces.cli.options import TEMPORAL
 from planrun._faces.cli.program import Exit
 from planrun._plan.wording import count, harmless
-from planrun._record.flat import MOMENTS
+from planrun._record.events import MOMENTS
 from planrun._service.control.requests import ControlResult, Request, reply_to
 from planrun._service.opening import open_records
 from planrun._service.records import NotRunning

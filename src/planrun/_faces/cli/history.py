@@ -13,6 +13,7 @@ from planrun._faces.cli.display.text import complain, duration, say
 from planrun._faces.cli.options import TEMPORAL
 from planrun._plan.errors import PlanrunError
 from planrun._plan.wording import count, encodable, one_line
+from planrun._record.flat import flatten
 from planrun._service.opening import open_records, prune_journal
 from planrun._service.records import Records, RunRecord
 
@@ -92,6 +93,6 @@ def show_node(run_id: str, op_id: str, as_json: bool) -> None:
         run_id = records.named(run_id).run
         row = records.view(run_id).reached(op_id)
         if as_json:
-            JsonLines().update([event for event in records.events(run_id) if event.op_id == op_id])
+            JsonLines().update([entry for entry in records.entries(run_id) if flatten(entry).op_id == op_id])
         else:
-            say("\n".join(line for line, _ in details_of(row)))
+            say("\n".join(line for line, _ in details_of(run_id, row)))

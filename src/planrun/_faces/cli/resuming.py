@@ -47,11 +47,13 @@ def _in_words(needed: DecisionNeeded, command: str) -> str:
     for doubt in doubts[:_MOST_IN_FULL]:
         lines += [f"\n{one_line(doubt.op_id)}: {one_line(doubt.cap or 'an operator')}, effect {doubt.effect}"]
         lines += [] if doubt.args is None else [f"  Args:   {shorten(text.as_json(doubt.args), 2000)}"]
-        lines += [f"  Why:    {doubt.reason}"]
+        lines += [f"  Why:    {one_line(doubt.reason, 2000)}"]
+        lines += [f"  --{choice.action:6}{one_line(choice.meaning, 2000)}" for choice in doubt.choices]
     if len(doubts) > _MOST_IN_FULL:
         lines.append(f"\n… and {len(doubts) - _MOST_IN_FULL:,} more. --json has them all.")
     each = "it" if len(doubts) == 1 else "each"
-    lines.append(f"\nFind out what {each} did. Then run {each} again, or go on without it:")
-    for option in ("--rerun", "--skip"):
-        lines.append(f"  {command} " + " ".join(f"{option} {typed(doubt.op_id)}" for doubt in doubts))
+    lines.append(f"\nFind out what {each} did. Then choose{'' if len(doubts) == 1 else ', for all or for each'}:")
+    for action in dict.fromkeys(choice.action for doubt in doubts for choice in doubt.choices):
+        offered = (doubt.op_id for doubt in doubts if any(choice.action == action for choice in doubt.choices))
+        lines.append(f"  {command} " + " ".join(f"--{action} {typed(op_id)}" for op_id in offered))
     return "\n".join(lines)

@@ -20,6 +20,7 @@ from planrun._faces.cli.runtime import runs_for
 from planrun._faces.cli.watcher import Watcher
 from planrun._faces.signals import Signals
 from planrun._plan.nodes import Json
+from planrun._record.flat import flatten
 from planrun._record.view import RunView
 from planrun._service.control.requests import read_form
 from planrun._service.runs import LiveRun, Runs
@@ -64,7 +65,7 @@ async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go:
             return _exit_for("canceled", signals)
         run = starting.result()
         if detached:
-            say(text.as_json((await anext(run.events())).to_dict()) if as_json else run.id)
+            say(text.as_json(flatten(await anext(run.events())).to_dict()) if as_json else run.id)
             if let_go is None:
                 return Exit.SUCCEEDED
             let_go()

@@ -4,8 +4,9 @@ import asyncio
 from collections import deque
 
 from planrun._faces.cli.display.choice import Display
+from planrun._faces.cli.display.text import complain
 from planrun._faces.cli.prompter import Prompter
-from planrun._record.flat import Event
+from planrun._record.events import Entry, Progressed
 from planrun._service.runs import LiveRun
 
 _FRAME_SECONDS = 0.1
@@ -17,10 +18,10 @@ class Watcher:
     def __init__(self, run: LiveRun, display: Display) -> None:
         self._run = run
         self._display = display
-        self._unseen: deque[Event] = deque()
+        self._unseen: deque[Entry] = deque()
         self._news = asyncio.Event()
         self._writes = 0
-        self._prompter = Prompter(run.controls, display)
+        self._prompter = Prompter(run.id, run.controls, display)
         self._showing = asyncio.create_task(self._show())
 
     async def finish(self, leave: asyncio.Future[None]) -> bool:
@@ -36,10 +37,16 @@ class Watcher:
         return True
 
     async def _collect(self) -> None:
-        async for event in self._run.events():
-            self._unseen.append(event)
-            self._prompter.note(event)
+        async for entry in self._run.events():
+            self._unseen.append(entry)
+            self._prompter.note(entry.event)
             self._news.set()
+
+    def _update(self, entries: list[Entry]) -> None:
+        self._display.update(entries)
+        for event in (entry.event for entry in entries):
+            if isinstance(event, Progressed) and event.is_warning:
+                complain(f"planrun: warning: {event.address}: {event.message}")
 
     async def _show(self) -> None:
         display, unseen = self._display, self._unseen
@@ -48,7 +55,7 @@ class Watcher:
         while unseen or not collecting.done():
             size = len(unseen) if display.is_animated else min(len(unseen), _EVENTS_A_WRITE)
             self._news.clear()
-            await asyncio.to_thread(display.update, [unseen.popleft() for _ in range(size)])
+            await asyncio.to_thread(self._update, [unseen.popleft() for _ in range(size)])
             self._writes += 1
             await self._prompter.catch_up()
             if display.is_animated:

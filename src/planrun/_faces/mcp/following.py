@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 
-from planrun._plan.nodes import Call
 from planrun._plan.results import UNFINISHED
 from planrun._plan.wording import shorten
 from planrun._record.view import RunView
@@ -29,8 +28,8 @@ async def follow(run: LiveRun, seconds: float, *, until_asked: bool) -> None:
             # MCP wants a number that always grows, and a plan's total is not known in advance.
             said, said_at, reports = news, time.monotonic(), reports + 1
             await SEND_PROGRESS.get()(reports, None, news)
-        is_asked = any(until_asked or question.waits_for == "deliverable" for question in view.questions())
-        is_stuck = is_asked and all(row.question for row in view.active if isinstance(row.node, Call))
+        is_asked = any(until_asked or question.wanted == "deliverable" for question in view.questions())
+        is_stuck = is_asked and all(row.question for row in view.active if row.is_step)
         if is_stuck and was_stuck:
             break
         was_stuck = is_stuck
@@ -50,7 +49,7 @@ async def follow_new(run: LiveRun, seconds: float) -> None:
 def _news(view: RunView) -> str:
     done = sum(steps for state, steps in view.step_states.items() if state not in UNFINISHED)
     news = f"Run {view.run_id}: {done} steps ended"
-    if row := next((row for row in reversed(view.active) if isinstance(row.node, Call)), None):
+    if row := next((row for row in reversed(view.active) if row.is_step), None):
         share = "" if row.fraction is None else f" {row.fraction:.0%}"
         news += shorten(f"; {row.op_id} is {row.state}{share} {row.message or ''}".rstrip(), 200)
     return news

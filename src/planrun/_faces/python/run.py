@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from planrun._faces.python.copies import Copier
 from planrun._plan.questions import Answer
 from planrun._plan.wording import encodable
-from planrun._record.flat import MOMENTS, Event
+from planrun._record.events import MOMENTS
+from planrun._record.flat import Event
 from planrun._service.runs import LiveRun, Outcome
 
 
@@ -16,9 +18,14 @@ class Run:
         self.id = execution.id
         self._execution = execution
 
-    def events(self) -> AsyncIterator[Event]:
-        """Every event from `plan_started` to `plan_complete`, however late this is called, and however often."""
-        return self._execution.events()
+    async def events(self) -> AsyncIterator[Event]:
+        """Every event from `plan_started` to `plan_complete`, however late this is called, and however often.
+
+        They are copies: changing one changes nothing in the run.
+        """
+        copier = Copier()
+        async for entry in self._execution.events():
+            yield copier.event(entry)
 
     async def wait(self) -> Outcome:
         """Cancelling this wait leaves the run going."""

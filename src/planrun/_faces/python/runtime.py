@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from enum import Enum
 from typing import Any, Self
 
@@ -81,11 +83,17 @@ class Runtime:
         return Run(await self._runs.start(document, inputs, run_id, budget))
 
     async def resume(
-        self, run_id: str, *, rerun: Iterable[str] = (), skip: Iterable[str] = (), budget: float | None = None
+        self,
+        run_id: str,
+        *,
+        rerun: Iterable[str] = (),
+        skip: Iterable[str] = (),
+        keep: Iterable[str] = (),
+        budget: float | None = None,
     ) -> Run:
         """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt."""
-        rerun, skip = ([ids] if isinstance(ids, str) else list(ids) for ids in (rerun, skip))
-        return Run(await self._runs.resume(run_id, Decisions(rerun, skip), budget))
+        decisions = Decisions(*([ids] if isinstance(ids, str) else list(ids) for ids in (rerun, skip, keep)))
+        return Run(await self._runs.resume(run_id, decisions, budget))
 
     async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
         """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""
@@ -104,7 +112,7 @@ class Runtime:
         tools, failures = await self._here("list tools").list_tools([provider] if provider else [])
         if failures:
             raise ConfigError("\n".join(failures))
-        return tools
+        return [replace(tool, schema=deepcopy(tool.schema)) for tool in tools]
 
     async def work(self, temporal: str, *, name: str | None = None, max_steps: int = 100) -> None:
         """Be a worker of that Temporal server until cancelled. Then the steps that are running are stopped."""

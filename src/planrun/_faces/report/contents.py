@@ -69,14 +69,14 @@ class Contents:
         step = f"{'-- ' * row.op_id.startswith('-')}{self._run} {shlex.quote(harmless(row.op_id))}"
         is_in_doubt = line.state == "interrupted" and row.is_in_flight
         question = row.question if line.state == "paused" else None
-        wanted = question.waits_for if question else None
+        wanted = question.wanted if question else None
         return {
-            "title": label(node.title if isinstance(node, Call) else node.op),
+            "title": label(node.title),
             "step": line.is_step,
             "about": label(node.description) or ("" if line.item else _first_argument(row)),
             "effect": line.is_step and ("unknown" if is_in_doubt else result and result.effect),
             "failure": self._failure(result.failure if result else None),
-            "question": question and {"wanted": wanted, "message": self._message(question.message or "")},
+            "question": question and {"wanted": wanted, "message": self._message(question.message)},
             "facts": [[name, label(value)] for name, value in _facts(line, row) if value],
             "verified": _receipt(row).get("verified"),
             "command": row.state != "pending" and f"planrun show {step}",
@@ -108,7 +108,7 @@ class Contents:
         elif isinstance(node, Call) and node.args:
             yield self._text("Arguments, as planned", node.args)
         # An operator without a `result` only passes on a child's output.
-        if row.result and (isinstance(node, Call) or node.result is not None or row.parent is None):
+        if row.result and (row.is_step or row.computes_result or row.parent is None):
             yield from (self._text(heading, value) for heading, value in _outputs(row, row.result))
 
     def _text(self, heading: str, value: Json) -> dict[str, Json]:
@@ -126,12 +126,12 @@ def _first_argument(row: Row) -> str:
 
 
 def _receipt(row: Row) -> dict[str, Json]:
-    data = row.result.data if row.result and isinstance(row.node, Call) and row.node.is_task else None
+    data = row.result.data if row.result and row.is_task else None
     return data if isinstance(data, dict) else {}
 
 
 def _outputs(row: Row, result: Result) -> Iterator[tuple[str, Json]]:
-    is_computed = not isinstance(row.node, Call) and row.node.result is not None
+    is_computed = row.computes_result
     has_data = result.data is not None and not _receipt(row)
     if result.text and not (has_data and (is_computed or parse_container(result.text) == result.data)):
         yield "Output", result.text
@@ -151,7 +151,7 @@ def _facts(line: Line, row: Row) -> Iterator[tuple[str, str | None]]:
         yield "Changed", listing(receipt["changed_files"]) or "Nothing"
     if not row.question and not row.ended:
         yield "Progress", " ".join(filter(None, [f"{row.fraction:.0%}" if row.fraction else "", row.message]))
-    if row.result and isinstance(row.node, Call) and isinstance(row.result.data, dict):
+    if row.result and row.is_step and isinstance(row.result.data, dict):
         code = row.result.data.get("exit_code")
         yield "Exit code", None if code is None else str(code)
     yield "Job", trail.job

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from planrun._plan.nodes import CEL, AnyOperator, Call, Fallback, ForEach, Json, Node, Parallel, Race
+from planrun._plan.keys import in_brief
+from planrun._plan.nodes import Call, Node
+from planrun._plan.operator import Operator
 from planrun._plan.wording import harmless, shorten
 
 # Mermaid reads HTML, Markdown, icons, formulas and `direction TB` even between quotes, so only these few stay as they
@@ -27,19 +29,11 @@ def _text(text: str, most: int = 60) -> str:
     return _MEANINGFUL.sub(lambda found: f"#{ord(found[0])};", plain)
 
 
-def _expression(template: Json) -> str:
-    if isinstance(template, dict) and isinstance(source := template.get(CEL), str):
-        return source
-    return f"a list of {len(template):,}" if isinstance(template, list) else str(template).lower()
-
-
 def _notes(node: Node) -> Iterator[str]:
-    if isinstance(node, Parallel | ForEach) and node.max_parallel not in (None, 1):
-        yield f"{node.max_parallel} at once"
     if node.when is not True:
-        yield f"when {_expression(node.when)}"
+        yield f"when {in_brief(node.when)}"
     if isinstance(node, Call) and node.until is not None:
-        yield f"until {_expression(node.until)}"
+        yield f"until {in_brief(node.until)}"
     if isinstance(node, Call) and node.retry:
         yield f"retry {node.retry}"
 
@@ -52,19 +46,18 @@ def _drawn(node: Node) -> Iterator[str]:
         given_id = "" if node.op_id == name else node.op_id
         label = "<br>".join(_text(part) for part in (given_id, node.title, about, *_notes(node)) if part)
         yield f'{name}(["{label}"])' if node.is_task else f'{name}["{label}"]'
-    elif node.cleanup:
+    elif isinstance(node, Operator) and node.cleanup:
         body, cleanup = f"{name}_body", f"{name}_finally"
         inner = [*_operator(body, node), *_box(cleanup, "finally", _in_order(node.cleanup, "-->"))]
         yield from _box(name, " ", iter([*inner, f"{body} -.->|however it ends| {cleanup}"]))
-    else:
+    elif isinstance(node, Operator):
         yield from _operator(name, node)
 
 
-def _operator(name: str, node: AnyOperator) -> Iterator[str]:
-    kind = f"for each {node.item_name} in {_expression(node.items)}" if isinstance(node, ForEach) else node.op
-    title = ", ".join(_text(part) for part in (kind, *_notes(node)))
+def _operator(name: str, node: Operator) -> Iterator[str]:
+    title = ", ".join(_text(part) for part in (*node.heading, *_notes(node)))
     about = node.description or ("" if node.op_id == f"n{node.index}" else node.op_id)
-    arrow = None if isinstance(node, Parallel | Race) else "-.->|if it fails|" if isinstance(node, Fallback) else "-->"
+    arrow = None if node.is_concurrent else "-.->|if it fails|" if node.needs_one else "-->"
     return _box(name, f"{_text(about, 40)} ({title})" if about else title, _in_order(node.children, arrow))
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from planrun._faces.report.critical_path import Span, critical_path
 from planrun._faces.report.timeline import Attempt, Timeline, Trail
-from planrun._plan.nodes import Call, ForEach, Json
+from planrun._plan.nodes import Json
+from planrun._plan.operator import Operator
 from planrun._plan.results import ACTIVE
 from planrun._record.rows import Row
 from planrun._record.view import RunView
@@ -32,7 +33,7 @@ class Line:
 
     @property
     def is_step(self) -> bool:
-        return self.row is not None and isinstance(self.row.node, Call)
+        return self.row is not None and self.row.is_step
 
 
 def outline(view: RunView, timeline: Timeline) -> list[Line]:
@@ -43,7 +44,7 @@ def outline(view: RunView, timeline: Timeline) -> list[Line]:
         line.number = len(lines)
         lines.append(line)
         if row := line.row:
-            line.trail = timeline.trails.get((row.node.index, row.op_id), line.trail)
+            line.trail = timeline.trails.get(row.address, line.trail)
             line.state, line.children = _state_of(row, line.trail), list(_children_of(row))
         for child in reversed(line.children):
             child.parent = line.number
@@ -63,30 +64,29 @@ def _state_of(row: Row, trail: Trail) -> str:
 
 def _children_of(row: Row) -> Iterator[Line]:
     node = row.node
-    if isinstance(node, Call):
+    if not isinstance(node, Operator):
         return
-    if isinstance(node, ForEach) and row.items is not None:
-        yield from _turns_of(row, node, row.items)
-    elif isinstance(node, ForEach):
-        # What it would have repeated.
-        yield from (Line(Row(child, row.turn, row), child.op_id) for child in node.children)
+    if not node.is_loop:
+        yield from (Line(child, child.op_id) for child in row.body())
+    elif row.items is not None or row.turn_count:
+        yield from _turns_of(row, node)
     else:
-        yield from (Line(child, child.op_id) for child in (row.child(each, row.turn) for each in node.children))
-    for each in node.cleanup:
-        child = row.child(each, row.turn)
-        yield Line(child, child.op_id, is_cleanup=True)
+        # What it would have repeated.
+        yield from (Line(Row(child, child.at(row.address.turns), row), child.op_id) for child in node.children)
+    yield from (Line(child, child.op_id, is_cleanup=True) for child in row.cleanup())
 
 
-def _turns_of(row: Row, node: ForEach, items: list[Json]) -> Iterator[Line]:
-    reached = sorted({turn[-1] for _, turn in row.children if turn != row.turn and turn[-1] < len(items)})
+def _turns_of(row: Row, node: Operator) -> Iterator[Line]:
+    turns, total = row.address.turns, row.turn_count
+    reached = sorted({each.turns[-1] for each in row.children if each.turns != turns and each.turns[-1] < total})
     for number in reached:
-        rows = (row.child(child, (*row.turn, number)) for child in node.children)
+        rows = (row.child(child, (*turns, number)) for child in node.children)
         body = [Line(each, each.op_id) for each in rows]
-        line = body[0] if len(body) == 1 else Line(None, f"{node.item_name} {number}", children=body)
-        line.item = [items[number]]
+        line = body[0] if len(body) == 1 else Line(None, node.turn_name(number), children=body)
+        line.item = [row.items[number]] if row.items else []
         yield line
-    if node.children and (left := len(items) - len(reached)):
-        yield Line(None, f"{left:,} of {len(items):,} items")
+    if node.children and (left := total - len(reached)):
+        yield Line(None, f"{left:,} of {total:,} items")
 
 
 def _sum_up_turn(turn: Line) -> None:

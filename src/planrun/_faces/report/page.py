@@ -12,16 +12,16 @@ from planrun._faces.report.contents import Contents, label
 from planrun._faces.report.outline import Line, outline
 from planrun._faces.report.timeline import Timeline
 from planrun._plan.results import ACTIVE
-from planrun._record.flat import Event
+from planrun._record.events import Entry
 from planrun._record.view import RunView
 
 _SCRIPTS = ("common.js", "summary.js", "details.js", "tree.js")
 
 
-def render_page(view: RunView, events: Sequence[Event], state: str, now: float) -> str:
-    """`view` has had `events` applied. `state` is the run's, as the journal gives it."""
+def render_page(view: RunView, entries: Sequence[Entry], state: str, now: float) -> str:
+    """`view` has had `entries` applied. `state` is the run's, as the journal gives it."""
     is_live = state in ACTIVE
-    timeline = Timeline(view.nodes, events, now if is_live else None)
+    timeline = Timeline(entries, now if is_live else None)
     lines = outline(view, timeline)
     first = _first_to_show(view, lines)
     data = {

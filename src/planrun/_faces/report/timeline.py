@@ -4,9 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from planrun._plan.nodes import Node
-from planrun._plan.results import UNFINISHED, Failure
-from planrun._record.flat import Event
+from planrun._plan.addresses import Address
+from planrun._plan.results import Failure
+from planrun._record.events import (
+    Asked,
+    Decided,
+    Entry,
+    Move,
+    NodeEnded,
+    NodeEvent,
+    Progressed,
+    RunStarted,
+    StepStarted,
+    state_after,
+)
 from planrun._record.spending import Meter
 
 
@@ -37,7 +48,7 @@ class Trail:
     executor: str | None = None
     rule: str | None = None
     decision: str | None = None
-    """`rerun` or `skip`, if a person chose one on resuming."""
+    """`rerun`, `skip` or `keep`, if a person chose one on resuming."""
 
 
 @dataclass(slots=True)
@@ -52,20 +63,20 @@ class Leg:
 class Timeline:
     """Times are seconds on the run's own clock, which stands still between an end and a resume."""
 
-    def __init__(self, nodes: list[Node], events: Iterable[Event], now: float | None) -> None:
+    def __init__(self, entries: Iterable[Entry], now: float | None) -> None:
         """`now` is given for a run that is still going."""
-        self.trails: dict[tuple[int, str], Trail] = defaultdict(Trail)
+        self.trails: dict[Address, Trail] = defaultdict(Trail)
         self.legs: list[Leg] = []
         self.length = 0.0
-        self._open: dict[tuple[int, str], Attempt] = {}
+        self._open: dict[Address, Attempt] = {}
         self._origin = 0.0
-        self._meter = Meter(nodes)
-        for event in events:
-            if event.event == "plan_started":
-                self._begin_leg(event.time)
-            self._advance(event.time)
-            if event.node is not None and event.op_id is not None:
-                self._note(event, (event.node, event.op_id))
+        self._meter = Meter()
+        for entry in entries:
+            if isinstance(entry.event, RunStarted):
+                self._begin_leg(entry.time)
+            self._advance(entry.time)
+            if isinstance(entry.event, NodeEvent):
+                self._note(entry.event)
         if now is not None and self.legs:
             self._advance(now)
         self._leave_open(is_live=now is not None)
@@ -93,22 +104,28 @@ class Timeline:
         if attempt.waits and attempt.waits[-1].end is None:
             attempt.waits[-1].end = self.length
 
-    def _note(self, event: Event, key: tuple[int, str]) -> None:
-        trail = self.trails[key]
-        trail.job, trail.rule = event.job or trail.job, event.rule or trail.rule
-        trail.executor = event.executor or trail.executor
-        if event.action in ("rerun", "skip"):
-            trail.decision = event.action
-        if event.state is None:
-            return
-        if key not in self._open:
-            self._open[key] = Attempt(len(self.legs) - 1, self.length, self.length)
-            trail.attempts.append(self._open[key])
-        attempt = self._open[key]
+    def _note(self, event: NodeEvent) -> None:
+        trail = self.trails[event.address]
+        if isinstance(event, StepStarted | Progressed):
+            trail.job = event.job or trail.job
+        if isinstance(event, StepStarted | Asked):
+            trail.executor = event.executor or trail.executor
+        if isinstance(event, StepStarted | Asked | NodeEnded):
+            trail.rule = event.rule or trail.rule
+        if isinstance(event, Decided | NodeEnded):
+            trail.decision = event.choice or trail.decision
+        if isinstance(event, Move):
+            self._note_move(event, trail)
+
+    def _note_move(self, move: Move, trail: Trail) -> None:
+        if move.address not in self._open:
+            self._open[move.address] = Attempt(len(self.legs) - 1, self.length, self.length)
+            trail.attempts.append(self._open[move.address])
+        attempt = self._open[move.address]
         self._extend(attempt)
-        attempt.state, attempt.failure = event.state, event.failure
-        if event.state == "paused":
-            attempt.waits.append(Wait(self.length, None, event.waits_for))
-        elif event.state not in UNFINISHED:
-            del self._open[key]
-        attempt.usage = self._meter.read(event) or attempt.usage
+        attempt.state = state_after(move)
+        if attempt.state == "paused":
+            attempt.waits.append(Wait(self.length, None, move.wanted if isinstance(move, Asked) else None))
+        elif isinstance(move, NodeEnded):
+            attempt.failure, attempt.usage = move.result.failure, self._meter.read(move)
+            del self._open[move.address]

@@ -1,14 +1,17 @@
 """A plan as it comes over the wire, a flat list of nodes, turned into a tree."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from planrun._check.build import check_size
+from planrun._engine.operators.parallel import Parallel
+from planrun._engine.operators.sequence import Sequence
 from planrun._faces.robonix.stubs.pilot_pb2 import Plan, RtdlNode
 from planrun._plan.errors import refusal
-from planrun._plan.nodes import Call, Json, Node, Parallel, Sequence
+from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._record.view import RunView
 from planrun._service.config import RobonixSettings
@@ -117,6 +120,8 @@ def _measure(nodes: list[RtdlNode], root: int, limits: Limits) -> None:
 
 
 def _builder(nodes: list[RtdlNode], positions: list[int], settings: RobonixSettings) -> Callable[[int], Node]:
+    copies: Counter[int] = Counter()
+
     def build(position: int) -> Node:
         wire, index = nodes[position], len(positions)
         positions.append(position)
@@ -130,7 +135,8 @@ def _builder(nodes: list[RtdlNode], positions: list[int], settings: RobonixSetti
             parallel = KINDS[wire.node_kind] == "parallel"
             node = Parallel(index=index, fail_fast=settings.fail_fast) if parallel else Sequence(index=index)
             node.children = [build(child) for child in wire.children]
-        node.op_id, node.description = wire.op_id.strip(), wire.description
+        node.op_id, node.copy, node.description = wire.op_id.strip(), copies[position], wire.description
+        copies[position] += 1
         return node
 
     return build

@@ -14,6 +14,8 @@ from planrun._faces.robonix.contracts import Contracts, Directory
 from planrun._faces.robonix.stubs import executor_pb2, module_health_pb2, pilot_pb2
 from planrun._faces.robonix.wire_events import Translator
 from planrun._plan.errors import JournalError, PlanError
+from planrun._plan.nodes import Call
+from planrun._record.events import NodeEnded, Progressed, StepStarted
 from planrun._service.control.listing import active_plans
 from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlResult, Request, reply_to
 from planrun._service.machine import LocalRuns, ServedRuns
@@ -66,16 +68,17 @@ class Service:
             _log.warning("run %s was left unfinished, and cannot be ended: %s", run_id, error)
             return
         jobs = {}
-        async for event in run.events():
-            if event.job is not None:
-                jobs[event.op_id] = event.job
-            elif event.op == "do" and event.result and event.op_id in jobs:
-                outcome = _AFTER_CANCEL.get(event.result.effect, "could not be confirmed stopped, and may be running")
-                _log.warning(
-                    "job %r (run %s, op %r) was left running: it %s", jobs[event.op_id], run_id, event.op_id, outcome
-                )
-            elif event.op == "do" and event.effect == "unknown":
-                _log.warning("op %r of run %s was left in flight, and its effect is unknown", event.op_id, run_id)
+        async for entry in run.events():
+            event = entry.event
+            if isinstance(event, StepStarted | Progressed) and event.job is not None:
+                jobs[event.address] = event.job
+            elif isinstance(event, NodeEnded) and isinstance(event.node, Call):
+                op_id, effect = str(event.address), event.result.effect
+                if (job := jobs.get(event.address)) is not None:
+                    outcome = _AFTER_CANCEL.get(effect, "could not be confirmed stopped, and may be running")
+                    _log.warning("job %r (run %s, op %r) was left running: it %s", job, run_id, op_id, outcome)
+                elif effect == "unknown":
+                    _log.warning("op %r of run %s was left in flight, and its effect is unknown", op_id, run_id)
         _log.warning("run %s was interrupted by this server's death, and is now ended", run_id)
 
     async def Execute(self, plan: pilot_pb2.Plan, context: _Context) -> AsyncIterator[executor_pb2.RtdlEvent]:
@@ -94,8 +97,8 @@ class Service:
         _log.info("plan %r is run %s", plan.plan_id, run.id)
         # The run does not depend on this reader, which may be slow or go away.
         translator = Translator(arena, self._own_id)
-        async for event in run.events():
-            if translated := translator.translate(event):
+        async for entry in run.events():
+            if translated := translator.translate(entry.event):
                 yield translated
 
     async def ControlPlan(

@@ -3,8 +3,8 @@
 from planrun._faces.robonix.arena import DO, KINDS, Arena
 from planrun._faces.robonix.stubs.executor_pb2 import RtdlEvent, RtdlPlanComplete, RtdlPlanStarted
 from planrun._faces.robonix.stubs.pilot_pb2 import CapabilityCall, CapabilityCallResult, RtdlNodeState
-from planrun._plan.results import UNFINISHED, Result
-from planrun._record.flat import Event
+from planrun._plan.results import Result
+from planrun._record.events import CancelRequested, NodeEnded, Progressed, RunEnded, RunEvent, RunStarted
 
 _PLAN_STARTED, _NODE_STATE, _PLAN_COMPLETE = range(3)
 _STATES = {"succeeded": 2, "failed": 3, "canceled": 4, "timeout": 5}
@@ -16,22 +16,22 @@ class Translator:
     def __init__(self, arena: Arena, own_id: str) -> None:
         self._arena = arena
         self._own_id = own_id
-        self._cancel: Event | None = None
-        self._jobs: set[int | None] = set()
+        self._cancel: CancelRequested | None = None
+        self._jobs: set[int] = set()
 
-    def translate(self, event: Event) -> RtdlEvent | None:
+    def translate(self, event: RunEvent) -> RtdlEvent | None:
         plan_id = self._arena.plan.plan_id
-        if event.event == "plan_started":
+        if isinstance(event, RunStarted):
             return RtdlEvent(event_kind=_PLAN_STARTED, plan_started=RtdlPlanStarted(plan_id=plan_id))
-        if event.event == "plan_complete":
-            end = RtdlPlanComplete(plan_id=plan_id, any_failed=event.any_failed)
+        if isinstance(event, RunEnded):
+            end = RtdlPlanComplete(plan_id=plan_id, any_failed=event.state != "succeeded")
             return RtdlEvent(event_kind=_PLAN_COMPLETE, plan_complete=end)
-        if event.action == "cancel":
+        if isinstance(event, CancelRequested):
             self._cancel = event
-        elif event.job is not None:
-            self._jobs.add(event.node)
-        elif event.node is not None and event.result and event.state not in UNFINISHED:
-            return RtdlEvent(event_kind=_NODE_STATE, node_state=self._node_state(event.node, event.result))
+        elif isinstance(event, Progressed) and event.job is not None:
+            self._jobs.add(event.node.index)
+        elif isinstance(event, NodeEnded):
+            return RtdlEvent(event_kind=_NODE_STATE, node_state=self._node_state(event.node.index, event.result))
         return None
 
     def _node_state(self, index: int, result: Result) -> RtdlNodeState:
@@ -52,7 +52,8 @@ class Translator:
         elif cancel and node.node_kind == DO and not is_job:
             state = "canceled"
         wire.state = _STATES[state]
-        stopped_before = cancel is not None and cancel.when == "on_enter" and cancel.node == index
+        point = cancel.stop_point if cancel else None
+        stopped_before = point is not None and (point[0].index, point[2]) == (index, "on_enter")
         if node.node_kind == DO and not stopped_before:
             wire.leaf_result.CopyFrom(self._leaf(node.call, result, is_job))
         else:

@@ -12,7 +12,7 @@ from planrun._plan.keys import CONTROL_FORMS
 from planrun._plan.nodes import Json
 from planrun._plan.questions import Usage
 from planrun._plan.wording import kind_of, shorten, suggest
-from planrun._record.flat import MOMENTS
+from planrun._record.events import MOMENTS
 
 DEFAULT_WAIT_MS = 5000
 _LONGEST_WAIT_MS = 10**12

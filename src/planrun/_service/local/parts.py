@@ -9,6 +9,7 @@ from typing import Any
 from planrun._agents.models import with_environment
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.executors import KnownExecutors
+from planrun._engine.locks import Locks
 from planrun._journal.database import files_of, journal_path
 from planrun._journal.ledger_store import LedgerStore
 from planrun._journal.origin import Origin
@@ -21,7 +22,6 @@ from planrun._service.local.builtins import BuiltinsProvider
 from planrun._service.own_runs import ControlScope
 from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._steps.context import Shared
-from planrun._steps.locks import Locks
 from planrun._steps.policy import Policy
 from planrun._tools.builtins.provider import Builtins
 from planrun._tools.builtins.workspace import Workspace

@@ -30,9 +30,6 @@ class JournalRecords(Records):
     def blank_view(self, run_id: str) -> RunView:
         return self._journal._view(run_id)
 
-    def view(self, run_id: str) -> RunView:
-        return self._journal._replay(run_id)
-
     def send(self, request: Request) -> ControlResult:
         return client.send(self._journal, request)
 

@@ -156,7 +156,7 @@ class LocalRuns(Runs):
         async with self.reopening(run_id) as reopened:
             self.origin.require_fit_for(run_id, reopened.origin)
             plan, resumption = await plan_resumption(
-                run_id, reopened, decisions.rerun, decisions.skip, self.catalog, self.shared
+                run_id, reopened.root, reopened.inputs, reopened.entries, decisions, self.catalog, self.shared
             )
             budget = reopened.origin.budget if budget is None else budget
             run = self.launch(

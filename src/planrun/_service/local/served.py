@@ -6,12 +6,12 @@ from collections.abc import Callable
 from planrun._check.checked import checked_step_by_step, only_to_abandon
 from planrun._journal.reopening import left_by
 from planrun._plan.nodes import Node
+from planrun._record.resume import plan_abandonment
 from planrun._record.view import RunView
 from planrun._service.control.listing import Op
 from planrun._service.execution import Launch
 from planrun._service.local.host import ThisMachine
 from planrun._service.local.runs import LocalRuns, begun
-from planrun._service.resuming import plan_abandonment
 from planrun._service.runs import LiveRun
 from planrun._steps.context import Tools
 
@@ -39,7 +39,9 @@ class ServedRuns:
     async def abandon(self, run_id: str) -> LiveRun:
         """Take over a run only to cancel its jobs, and end it."""
         async with self._runs.reopening(run_id) as reopened:
-            launch = Launch(self._backend, server=self._name, resumption=plan_abandonment(run_id, reopened))
+            launch = Launch(
+                self._backend, server=self._name, resumption=plan_abandonment(run_id, reopened.root, reopened.entries)
+            )
             run = self._runs.launch(only_to_abandon(reopened.root), launch, run_id, reopened)
             run.controls.cancel("the server that ran it died, and was started again")
         return await begun(run)

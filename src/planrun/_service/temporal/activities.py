@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,16 +16,22 @@ from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import steps_in
+from planrun._record.flat import flatten
 from planrun._record.recorder import Recorder
-from planrun._service.local.runs import LocalRuns as Core
+from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import loss_of
 from planrun._service.temporal.line import Extension, Line
-from planrun._service.temporal.messages import CheckFindings as Findings
-from planrun._service.temporal.messages import CheckRequest as Review
-from planrun._service.temporal.messages import Cursor, Done, Order, Page
-from planrun._service.temporal.messages import Inventory as Offer
-from planrun._service.temporal.messages import WorkerReply as Reply
-from planrun._service.temporal.messages import WorkerRequest as Inquiry
+from planrun._service.temporal.messages import (
+    CheckFindings,
+    CheckRequest,
+    Cursor,
+    Done,
+    Inventory,
+    Order,
+    Page,
+    WorkerReply,
+    WorkerRequest,
+)
 from planrun._steps.context import Context
 from planrun._steps.step import Step
 
@@ -55,8 +62,8 @@ def _beating(extension: Extension) -> Iterator[None]:
 
 
 class Activities:
-    def __init__(self, core: Core, client: Client, name: str) -> None:
-        self._core = core
+    def __init__(self, runs: LocalRuns, client: Client, name: str) -> None:
+        self._runs = runs
         self._client = client
         self._name = name
         self._lines: dict[str, tuple[Line, asyncio.Task[None]]] = {}
@@ -77,13 +84,15 @@ class Activities:
             return Done([], was_evicted=True)
         controls = Controls(lambda event: recorder.emit(event))
         with self._extension(order, controls) as extension, _beating(extension):
-            recorder = Recorder(order.run_id, extension)
+            recorder = Recorder(order.run_id, extension, time.time)
             recorder.open()
             if order.is_stopped:
                 controls.stop.request()
             evaluator = Evaluator(frozenset({"result", *order.names}))
-            context = Context(self._core.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
-            step = Step(context, order.call, order.op_id, Scope(None, order.names), order.past)
+            context = Context(self._runs.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
+            step = Step(
+                context, order.call, order.call.at().instance(order.op_id), Scope(None, order.names), order.past
+            )
             running = asyncio.create_task(step.run(controls.stop))
             while not running.done():
                 try:
@@ -94,7 +103,7 @@ class Activities:
                 extension.let_go()
                 await asyncio.sleep(0)
             is_cut_short = running.result().state == "canceled" and (self._is_closing or extension.is_dropped)
-            return Done(extension.unconfirmed, is_cut_short)
+            return Done(list(map(flatten, extension.unconfirmed)), is_cut_short)
 
     @contextmanager
     def _extension(self, order: Order, controls: Controls) -> Iterator[Extension]:
@@ -121,15 +130,19 @@ class Activities:
         return page
 
     @activity.defn(name="planrun.reply")
-    async def reply(self, inquiry: Inquiry) -> Reply:
-        return Reply(findings=await self._review(inquiry.review)) if inquiry.review else Reply(await self.offer())
+    async def reply(self, inquiry: WorkerRequest) -> WorkerReply:
+        return (
+            WorkerReply(findings=await self._review(inquiry.review))
+            if inquiry.review
+            else WorkerReply(await self.offer())
+        )
 
-    async def offer(self) -> Offer:
-        core, dispatcher = self._core, self._core.shared.dispatcher
+    async def offer(self) -> Inventory:
+        runs, dispatcher = self._runs, self._runs.shared.dispatcher
         entries = await dispatcher.ledger_store.transact(dispatcher.executors.entries, writing=False)
         executors = {name: entry.settings.abilities for name, entry in entries.items() if not entry.is_handed_over}
-        has_sandbox = core.parts.processes.sandbox is not None
-        offer = Offer(
+        has_sandbox = runs.parts.processes.sandbox is not None
+        offer = Inventory(
             self._name,
             socket.gethostname(),
             str(dispatcher.workspace.root),
@@ -139,10 +152,10 @@ class Activities:
             dict(self.left_out),
         )
         for provider, listed in (
-            await core.catalog.listings([name for name in core.catalog.providers if name not in self.left_out])
+            await runs.catalog.listings([name for name in runs.catalog.providers if name not in self.left_out])
         ).items():
             if isinstance(listed, Mistake):
-                redact = core.shared.secrets.redact_message
+                redact = runs.shared.secrets.redact_message
                 offer.failures[provider] = redact(listed.message), redact(listed.hint)
             else:
                 offer.tools[provider] = [
@@ -150,14 +163,14 @@ class Activities:
                 ]
         return offer
 
-    async def _review(self, review: Review) -> Findings:
-        core, wanted = self._core, set(review.steps)
-        steps = [call for call in steps_in(review.root) if call.index in wanted]
+    async def _review(self, review: CheckRequest) -> CheckFindings:
+        runs, wanted = self._runs, set(review.steps)
+        steps = [call for call in steps_in(review.tree.root) if call.index in wanted]
         try:
-            await check_again(review.root, steps, review.inputs, core.catalog, core.shared)
+            await check_again(review.tree.root, steps, review.inputs, runs.catalog, runs.shared)
         except PlanError as error:
             # Whether another worker's step may have a secret is for that worker to say.
-            others = {call.op_id for call in steps_in(review.root) if call.index not in wanted}
+            others = {call.op_id for call in steps_in(review.tree.root) if call.index not in wanted}
             if problems := [problem for problem in error.problems if problem.op_id not in others]:
-                return Findings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
-        return Findings([], await asyncio.gather(*(loss_of(call, job, core.shared) for call, job in review.jobs)))
+                return CheckFindings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
+        return CheckFindings([], await asyncio.gather(*(loss_of(call, job, runs.shared) for call, job in review.jobs)))

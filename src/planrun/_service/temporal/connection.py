@@ -14,11 +14,22 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
 
+from planrun._engine.operators import load_plan
 from planrun._plan.errors import ConfigError, JournalError
+from planrun._plan.nodes import Json, Node
+from planrun._plan.tree import Tree
 
 _PASSING = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
 
 logging.getLogger("temporalio").addHandler(logging.NullHandler())
+
+
+def _stored(tree: Tree) -> Node:
+    return tree.root
+
+
+def _loaded(_: type[Tree], stored: Json) -> Tree:
+    return Tree(load_plan(stored))
 
 
 class _Json(EncodingPayloadConverter):
@@ -27,10 +38,10 @@ class _Json(EncodingPayloadConverter):
         return "json/plain"
 
     def to_payload(self, value: Any) -> Payload:
-        return Payload(metadata={"encoding": self.encoding.encode()}, data=msgspec.json.encode(value))
+        return Payload(metadata={"encoding": self.encoding.encode()}, data=msgspec.json.encode(value, enc_hook=_stored))
 
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
-        return msgspec.json.decode(payload.data, type=type_hint or Any)
+        return msgspec.json.decode(payload.data, type=type_hint or Any, dec_hook=_loaded)
 
 
 class _Payloads(CompositePayloadConverter):

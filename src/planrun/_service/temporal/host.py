@@ -7,11 +7,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from itertools import count
 
-from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
+from planrun._engine.locks import Locks
+from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.references import parts_of, read_references, select
 from planrun._plan.expressions.scope import Scope
@@ -19,17 +20,17 @@ from planrun._plan.expressions.templates import markers
 from planrun._plan.nodes import CEL, Call, Json
 from planrun._plan.results import NOT_REACHED, Result, bad_arguments, combined_effect, failed
 from planrun._plan.stop import Interrupt, Stop
-from planrun._record.flat import Event, node_ended
+from planrun._record.events import NodeEnded
+from planrun._record.flat import Event
 from planrun._record.past import Past
-from planrun._record.resume import effect_of
 from planrun._record.rows import Row
+from planrun._record.safety import rules_for_effect
 from planrun._record.view import RunView
-from planrun._service.local.host import Stage
+from planrun._service.backend import RunParts
 from planrun._service.temporal import limits
 from planrun._service.temporal.evaluating import evaluate, ticket_for
 from planrun._service.temporal.lease import Lease, Relay
-from planrun._service.temporal.messages import Done, Order, Standing, Standings, home_queue, provider_queue
-from planrun._service.temporal.messages import RunInput as Brief
+from planrun._service.temporal.messages import Done, Order, RunInput, Standing, Standings, home_queue, provider_queue
 from planrun._tools.catalog import BUILTINS
 
 LOST_AFTER = timedelta(seconds=12)
@@ -43,11 +44,14 @@ _NO_ROOM = failed("DISPATCH_FAILED", "The run's history on Temporal is full.", "
 
 
 class WorkflowHost:
-    def __init__(self, brief: Brief, stage: Stage, view: Callable[[], RunView]) -> None:
-        self._brief = brief
-        self._stage = stage
+    def __init__(self, run_input: RunInput, parts: RunParts, view: Callable[[], RunView]) -> None:
+        self._run_input = run_input
+        self._parts = parts
         self._view = view
-        self._read_only = set(brief.read_only)
+        self._emit = parts.recorder.emit
+        self.locks = Locks()
+        """Never used, since the check refuses locks on Temporal."""
+        self._read_only = set(run_input.read_only)
         self._window = asyncio.Semaphore(limits.WINDOW)
         self._evaluating = asyncio.Semaphore(2)
         self._writers: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -59,14 +63,8 @@ class WorkflowHost:
         """The leases that were given up on, of steps whose jobs are still being followed."""
         self._signals = 0
 
-    def emit(self, event: Event) -> None:
-        self._stage.recorder.emit(event)
-
     async def catch_up(self, stop: Stop) -> None:
         """The window is what paces a fan-out."""
-
-    def lock(self, name: str) -> asyncio.Lock:
-        raise AssertionError("The check refuses locks on Temporal.")
 
     async def evaluate(self, template: Json, scope: Scope) -> Json:
         if not any(CEL in marker for _, marker in markers(template)):
@@ -75,7 +73,7 @@ class WorkflowHost:
             if self._is_full():
                 assert _NO_ROOM.failure is not None
                 raise Mistake(_NO_ROOM.failure.message, _NO_ROOM.failure.hint)
-            with ticket_for(self._stage.evaluator, template, scope) as ticket:
+            with ticket_for(self._parts.evaluator, template, scope) as ticket:
                 given = await workflow.execute_local_activity(evaluate, ticket, start_to_close_timeout=_EVALUATING)
             await self._pace(limits.size_of(given))
         if given.mistake:
@@ -93,7 +91,7 @@ class WorkflowHost:
         room = (limits.LAST_HISTORY_BYTES - workflow.info().get_current_history_size()) // max(len(leases), 1)
         return Standings(
             {number: self._standing(number) for number in numbers},
-            self._stage.controls.stop.hurry.cause is not None,
+            self._parts.controls.stop.hurry.cause is not None,
             min(room, limits.STEP_BYTES),
             self._signals < limits.PROGRESS_SIGNALS,
         )
@@ -104,7 +102,7 @@ class WorkflowHost:
         stop = self._handed_on.get(number)
         return Standing(is_handed_on=True) if stop and not stop.cause else Standing(is_stopped=True)
 
-    async def run_step(self, call: Call, op_id: str, scope: Scope, stop: Stop, past: Past | None) -> Result:
+    async def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Result:
         past, held = past or Past(), list[asyncio.Lock | asyncio.Semaphore]()
         given_up: list[int] = []
         try:
@@ -113,9 +111,9 @@ class WorkflowHost:
                 # Workers cannot take turns among themselves.
                 if call.title not in self._read_only and isinstance(path := past.args.get("path"), str):
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
-            return await self._see_through(call, op_id, _names(call.until, scope), stop, past, given_up)
+            return await self._see_through(call, address, _names(call.until, scope), stop, past, given_up)
         except Mistake as mistake:
-            return self._ended(call, op_id, bad_arguments(mistake, past.effect))
+            return self._ended(call, address, past.bearing_on(bad_arguments(mistake)))
         finally:
             for number in given_up:
                 del self._handed_on[number]
@@ -131,61 +129,68 @@ class WorkflowHost:
         raise Mistake("args is not a JSON object.", "Correct it.")
 
     async def _see_through(
-        self, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past, given_up: list[int]
+        self, call: Call, address: Address, names: dict[str, Json], stop: Stop, past: Past, given_up: list[int]
     ) -> Result:
         """Hand the step to a worker, and to another if that one is lost and it is safe to."""
         sendings = 0
         for leases in count(1):
             if past.job is None and (refusal := stop.cause or (_NO_ROOM if self._is_full() else None)):
-                return self._ended(call, op_id, replace(refusal, effect=past.effect))
+                return self._ended(call, address, past.bearing_on(refusal))
             was_stopped, number = stop.cause is not None, next(self._numbers)
-            done, was_let_go = await self._lend(number, call, op_id, names, stop, past)
-            row = self._view().row(call, op_id)
+            done, was_let_go = await self._lend(number, call, address, names, stop, past)
+            row = self._view().row(call, address)
             if (done and not done.was_evicted) or (was_let_go and row.result and row.result.ok):
                 assert row.result is not None
                 return row.result
-            effect = combined_effect((effect_of(row), past.effect)) if row.is_entered else past.effect
+            effect = combined_effect((row.effect, past.effect)) if row.is_entered else past.effect
             past = past._replace(effect="unknown" if effect == "unknown" else "none", job=row.job or None)
             if stop.cause and (was_stopped or stop.hurry.cause or not past.job):
-                return self._ended(call, op_id, stop.result(effect), row)
+                return self._ended(call, address, stop.result(effect), row)
             sendings += was_let_go
-            is_safe = not was_let_go or effect == "none" or row.is_repeatable or past.job
+            is_safe = not was_let_go or past.job or rules_for_effect(effect).take_over.given(row.is_repeatable)
             if not is_safe or sendings > _MOST_TAKEOVERS or leases >= _MOST_LEASES:
-                hint = "Find out what it did. Then resume the run, with --rerun or --skip."
+                hint = "Find out what it did. Then resume the run, and decide it."
                 lost = failed("CONNECTION_LOST", "The worker that ran it was lost or stopped.", hint, effect)
-                return self._ended(call, op_id, lost, row)
+                return self._ended(call, address, lost, row)
             if past.job:
                 given_up.append(number)
                 self._handed_on[number] = stop
         raise AssertionError
 
     async def _lend(
-        self, number: int, call: Call, op_id: str, names: dict[str, Json], stop: Stop, past: Past
+        self, number: int, call: Call, address: Address, names: dict[str, Json], stop: Stop, past: Past
     ) -> tuple[Done | None, bool]:
         """One activity, tried once: its end, if it ever reported one, and whether it was let go ahead."""
-        stage = self._stage
+        parts = self._parts
         # Literal arguments are sent once.
         sent = past if call.computed else past._replace(args=None)
         order = Order(
-            stage.run_id, number, call, op_id, sent, names, (stage.budget.limit, stage.budget.spent), bool(stop.cause)
+            parts.run_id,
+            number,
+            call,
+            str(address),
+            sent,
+            names,
+            (parts.budget.limit, parts.budget.spent),
+            bool(stop.cause),
         )
         if (size := limits.size_of(order)) > limits.PLAN_BYTES:
             raise Mistake(f"What until reads is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less.")
         await self._pace(size)
-        emit = Relay(self.emit, stage.budget, call, stop)
-        lease = self._leases[number] = Lease(call, stage.controls, emit, stop)
+        emit = Relay(self._emit, parts.budget, call, stop)
+        lease = self._leases[number] = Lease(call, parts.controls, emit, stop)
         is_at_home = call.is_task or call.provider == BUILTINS
         activity: asyncio.Task[Done] = workflow.start_activity(
             "planrun.step",
             order,
             result_type=Done,
-            task_queue=home_queue(self._brief.home) if is_at_home else provider_queue(call.provider),
+            task_queue=home_queue(self._run_input.home) if is_at_home else provider_queue(call.provider),
             # A job that is only to be cancelled must not hold up the run's end for want of a worker.
             schedule_to_start_timeout=LOST_AFTER if order.is_stopped else None,
             start_to_close_timeout=_FOR_EVER,
             heartbeat_timeout=LOST_AFTER,
             retry_policy=RetryPolicy(maximum_attempts=1),
-            summary=op_id[:100],
+            summary=order.op_id[:100],
         )
         done = await _outcome(activity, lease, stop, order.is_stopped)
         del self._leases[number]
@@ -193,8 +198,8 @@ class WorkflowHost:
             emit(event)
         return done, lease.was_let_go
 
-    def _ended(self, call: Call, op_id: str, result: Result, row: Row | None = None) -> Result:
-        self.emit(node_ended(call, op_id, result, row.attempt if row else 1))
+    def _ended(self, call: Call, address: Address, result: Result, row: Row | None = None) -> Result:
+        self._emit(NodeEnded(call, address, row.attempt if row else 1, result=result))
         return result
 
     def _is_full(self) -> bool:

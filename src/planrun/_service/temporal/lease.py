@@ -11,7 +11,8 @@ from planrun._engine.controls import Controls
 from planrun._plan.nodes import Call
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
-from planrun._record.flat import Event
+from planrun._record.events import Asked, Entry, Move, NodeEnded, Progressed, RunEvent, StepStarted
+from planrun._record.flat import Event, unflatten
 from planrun._service.temporal.messages import Standing
 
 # How long a question may wait is for the worker's own config to say.
@@ -21,35 +22,31 @@ _PATIENT = Timing(answer=1e9)
 class Relay:
     """Emits a worker's events. The worker knows that it was stopped but not why, and knows only its own task's cost."""
 
-    def __init__(self, emit: Callable[[Event], None], budget: Budget, call: Call, stop: Stop) -> None:
+    def __init__(self, emit: Callable[[RunEvent], None], budget: Budget, call: Call, stop: Stop) -> None:
         self._emit = emit
         self._budget = budget
         self._call = call
         self._stop = stop
         self._cost = 0.0
 
-    def __call__(self, event: Event) -> None:
-        if (
-            (result := event.result)
-            and result.state == "canceled"
-            and not result.failure
-            and (cause := self._stop.cause)
-        ):
-            event.state, event.failure = cause.state, cause.failure
-            event.result = replace(result, state=cause.state, failure=cause.failure)
-        if result and self._call.is_task and isinstance(result.data, dict):
-            self._budget.spent += result.data["cost"] - self._cost
-            self._cost = result.data["cost"]
+    def __call__(self, event: RunEvent) -> None:
+        if isinstance(event, NodeEnded):
+            result, cause = event.result, self._stop.cause
+            if result.state == "canceled" and not result.failure and cause:
+                event = replace(event, result=replace(result, state=cause.state, failure=cause.failure))
+            if self._call.is_task and isinstance(result.data, dict):
+                self._budget.spent += result.data["cost"] - self._cost
+                self._cost = result.data["cost"]
         self._emit(event)
 
 
 class Lease:
-    def __init__(self, call: Call, controls: Controls, emit: Callable[[Event], None], stop: Stop) -> None:
+    def __init__(self, call: Call, controls: Controls, emit: Callable[[RunEvent], None], stop: Stop) -> None:
         self._call = call
         self._controls = controls
         self._emit = emit
         self._stop = stop
-        self._inbox: deque[Event] = deque()
+        self._inbox: deque[Entry] = deque()
         self._heard = 0
         self._working: asyncio.Task[None] | None = None
         self._asking: asyncio.Task[None] | None = None
@@ -69,36 +66,40 @@ class Lease:
         for event in events:
             if event.seq > self._heard:
                 self._heard = event.seq
-                self._inbox.append(event)
+                self._inbox.append(unflatten(event, {self._call.index: self._call}))
         if self._inbox and (self._working is None or self._working.done()):
             self._working = asyncio.create_task(self._take_in())
 
     async def _take_in(self) -> None:
         while self._inbox:
-            event = self._inbox[0]
-            seq, is_start = event.seq, event.repeatable is not None and event.job is None
-            if event.state:
+            seq, event = self._inbox[0].seq, self._inbox[0].event
+            start = event if isinstance(event, StepStarted) and event.job is None else None
+            if isinstance(event, Move):
                 await _cancel(self._asking)
-            if is_start and not self._controls.is_idle:
-                await self._controls.hold(self._call, event.op_id or "", self._stop, event.attempt or 1)
+            if start and not self._controls.is_idle:
+                await self._controls.hold(self._call, start.address, self._stop, start.attempt)
             self._inbox.popleft()
-            if event.waits_for:
+            if isinstance(event, Asked):
                 self._asking = asyncio.create_task(self._ask(event, seq))
-            elif not (is_start and self._stop.cause):
-                self.was_let_go = self.was_let_go or event.repeatable is not None
+            elif not (start and self._stop.cause):
+                self.was_let_go = self.was_let_go or isinstance(event, StepStarted)
                 self._emit(event)
             self._standing.recorded = seq
 
-    async def _ask(self, question: Event, seq: int) -> None:
+    async def _ask(self, question: Asked, seq: int) -> None:
         if answer := await self._controls.ask(question, self._stop, _PATIENT):
             self._standing.answer = seq, answer
 
-    async def close(self, last: Iterable[Event]) -> list[Event]:
+    async def close(self, last: Iterable[Event]) -> list[RunEvent]:
         """The events that are still to be emitted. A start that was never confirmed was never sent."""
         await _cancel(self._working)
         await _cancel(self._asking)
-        left = [*self._inbox, *(event for event in last if event.seq > self._heard)]
-        return [event for event in left if event.result or event.event == "progress" or event.job is not None]
+        unheard = (unflatten(event, {self._call.index: self._call}) for event in last if event.seq > self._heard)
+        return [
+            event
+            for event in (entry.event for entry in (*self._inbox, *unheard))
+            if isinstance(event, NodeEnded | Progressed) or (isinstance(event, StepStarted) and event.job is not None)
+        ]
 
 
 async def _cancel(task: asyncio.Task[None] | None) -> None:

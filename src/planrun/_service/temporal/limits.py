@@ -9,7 +9,8 @@ from datetime import timedelta
 
 import msgspec
 
-from planrun._plan.nodes import Call, ForEach, Json, Node, walk
+from planrun._plan.nodes import Call, Json, Node, walk
+from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems
 from planrun._plan.settings import Limits
 from planrun._tools.catalog import BUILTINS
@@ -42,7 +43,7 @@ def size_of(value: Json) -> int:
 
 def replay_time(root: Node) -> timedelta:
     """How long a worker has for one turn of a workflow. One that takes a run over must replay it all in that time."""
-    is_open_ended = any(isinstance(node, ForEach) and not isinstance(node.items, list) for node in walk(root))
+    is_open_ended = any(isinstance(node, Operator) and node.known_turns is None for node in walk(root))
     return timedelta(seconds=10 + 0.03 * (STEPS if is_open_ended else _step_count(root)))
 
 
@@ -69,7 +70,7 @@ def _misfits(node: Node) -> Iterator[tuple[str, str, str]]:
 
 def _step_count(node: Node) -> int:
     """A list that is computed counts as one item, and an empty operator as a step."""
-    if isinstance(node, Call):
+    if not isinstance(node, Operator):
         return 1
-    turns = len(node.items) if isinstance(node, ForEach) and isinstance(node.items, list) else 1
+    turns = 1 if node.known_turns is None else node.known_turns
     return turns * max(sum(map(_step_count, node.children)), 1) + sum(map(_step_count, node.cleanup))

@@ -10,16 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from msgspec.structs import replace
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from planrun._engine.controls import Controls
 from planrun._plan.errors import JournalError
-from planrun._plan.results import Failure, Result
+from planrun._plan.results import lost
 from planrun._plan.stop import Stop
 from planrun._plan.wording import shorten
-from planrun._record.flat import Event
+from planrun._record.events import Asked, Control, Entry, NodeEnded, Progressed, StepStarted
+from planrun._record.flat import Event, flatten
 from planrun._service.temporal.limits import BURST_BYTES, STEP_BYTES, size_of
 from planrun._service.temporal.messages import Standing, Standings
 from planrun._service.temporal.querying import query
@@ -38,42 +40,52 @@ class Extension:
         self._has_job = False
         self.is_dropped = False
         self._controls = controls
-        self.unconfirmed: list[Event] = []
+        self._only_reads = False
+        self._question_seq = 0
+        self.unconfirmed: list[Entry] = []
         self.sent = 0
         self.is_urgent = False
         self._start: tuple[int, Callable[[JournalError | None], None]] | None = None
 
-    def append(self, events: list[Event], then: Callable[[JournalError | None], None]) -> None:
-        for event in events:
-            if event.event == "control":
+    def append(self, entries: list[Entry], then: Callable[[JournalError | None], None]) -> None:
+        start = None
+        for entry in entries:
+            event = entry.event
+            if isinstance(event, Control):
                 continue  # The workflow has recorded the answer itself.
-            if event.job or event.result:
-                self._has_job = self._is_sent_once and bool(event.job)
+            if isinstance(event, StepStarted):
+                self._only_reads = event.read_only
+                # A job that is picked up is under way already, and waits for no leave.
+                start = entry.seq if event.job is None else start
+            if isinstance(event, NodeEnded):
+                self._has_job = False
+            elif isinstance(event, StepStarted | Progressed) and event.job:
+                self._has_job = self._is_sent_once
+            elif isinstance(event, Asked):
+                self._question_seq = entry.seq
             if self.unconfirmed and _is_mere_progress(last := self.unconfirmed[-1]) and last.seq > self.sent:
                 self.unconfirmed.pop()
-            self.unconfirmed.append(self._fitted(event))
+            self.unconfirmed.append(self._fitted(entry))
             # An end goes with the next start, or with the activity's result.
-            self.is_urgent = self.is_urgent or not (event.result or _is_mere_progress(event))
+            self.is_urgent = self.is_urgent or not (isinstance(event, NodeEnded) or _is_mere_progress(entry))
         if self.is_urgent:
             self._line.wake.set()
-        # A job that is picked up is under way already, and waits for no leave.
-        starts = [event.seq for event in events if event.repeatable is not None and event.job is None]
-        if starts:
-            self._start = starts[-1], then
+        if start:
+            self._start = start, then
         else:
             then(None)
 
-    def _fitted(self, event: Event) -> Event:
-        most = self._line.most_bytes
-        if event.message and not event.waits_for:
-            event.message = shorten(event.message, 1000)
-        if event.waits_for and size_of([event.message, event.schema]) > STEP_BYTES:
-            event.message, event.schema = shorten(event.message or "", STEP_BYTES // 8), None
-        if event.result and size_of(event) > most:
+    def _fitted(self, entry: Entry) -> Entry:
+        event, most = entry.event, self._line.most_bytes
+        if isinstance(event, Progressed) and event.message:
+            event = replace(event, message=shorten(event.message, 1000))
+        elif isinstance(event, Asked) and size_of([event.message, event.schema]) > STEP_BYTES:
+            event = replace(event, message=shorten(event.message, STEP_BYTES // 8), schema=None)
+        elif isinstance(event, NodeEnded) and size_of(flatten(entry)) > most:
             message = f"Its result is over {most:,} bytes, which is all that Temporal's history has room for."
-            event.state, event.failure = "failed", Failure("UNKNOWN", message, "Ask for less, or write it to a file.")
-            event.result = Result("failed", event.result.effect, event.failure)
-        return event
+            result = lost(message, "Ask for less, or write it to a file.", event.result.effect)
+            event = replace(event, result=replace(result, _is_lost=not self._only_reads))
+        return replace(entry, event=event)
 
     def stall(self) -> None:
         """This process has stood still for so long that another may have the step. Following a job does no harm."""
@@ -98,7 +110,7 @@ class Extension:
         if self._start and standing.recorded >= self._start[0]:
             self.let_go()
         for op_id, (question, _) in list(self._controls.waiting.items()):
-            if standing.answer and standing.answer[0] == question.seq and self._controls.is_asking(question):
+            if standing.answer and standing.answer[0] == self._question_seq and self._controls.is_asking(question):
                 self._controls.answer(op_id, standing.answer[1])
 
     def let_go(self) -> None:
@@ -108,8 +120,9 @@ class Extension:
             then(None)
 
 
-def _is_mere_progress(event: Event) -> bool:
-    return event.event == "progress" and event.job is None and event.failure is None
+def _is_mere_progress(entry: Entry) -> bool:
+    event = entry.event
+    return isinstance(event, Progressed) and event.job is None and event.failure is None and not event.is_warning
 
 
 class Line:
@@ -158,7 +171,7 @@ class Line:
         news, size = dict[int, list[Event]](), 0
         is_due = time.monotonic() >= self._progress_due
         for lease, extension in self.extensions.items():
-            events = [event for event in extension.unconfirmed if event.seq > extension.sent]
+            events = [flatten(entry) for entry in extension.unconfirmed if entry.seq > extension.sent]
             if events and (extension.is_urgent or (is_due and not events[-1].result)):
                 if news and size + size_of(events) > BURST_BYTES:
                     self.wake.set()

@@ -14,7 +14,8 @@ from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import suggest
-from planrun._record.flat import Event, Moment
+from planrun._record.events import Asked, Entry, Moment, RunEnded
+from planrun._record.flat import unflatten
 from planrun._record.view import RunView
 from planrun._service.control.requests import Request
 from planrun._service.execution import Outcome
@@ -83,25 +84,25 @@ class TemporalControls:
     def proceed(self) -> None:
         self._request("continue")
 
-    def is_asking(self, question: Event) -> bool:
+    def is_asking(self, question: Asked) -> bool:
         return any(asked is question for asked in self._run.view().questions())
 
     def answer(self, op_id: str, answer: Answer) -> None:
-        wanted = {question.op_id: question.waits_for for question in self._run.view().questions()}.get(op_id)
+        wanted = {str(question.address): question.wanted for question in self._run.view().questions()}.get(op_id)
         if not wanted or answer.action not in ANSWERS[wanted]:
             raise ValueError(f"The step {op_id!r} is not waiting for {answer.action}.")
         self._request(answer.action, op_id, text=answer.text)
 
 
 class TemporalRun:
-    def __init__(self, leg: Leg, legs: Legs, root: Node, earlier: Sequence[Event]) -> None:
+    def __init__(self, leg: Leg, legs: Legs, root: Node, earlier: Sequence[Entry]) -> None:
         self.id = leg.record.run
         self.root = root
         self.earlier = earlier
         self.controls = TemporalControls(self, leg, legs)
         self._leg = leg
         self._view = RunView(self.id, root, earlier)
-        self._events: list[Event] = []
+        self._events: list[Entry] = []
         self._news = asyncio.Event()
         self._patience = Stop()
         self._why_given_up = ""
@@ -118,7 +119,7 @@ class TemporalRun:
         ids = [node.op_id for node in self._view.nodes]
         return "" if self._view.named(op_id) else f"The plan has no node {op_id!r}. {suggest(op_id, ids)}"
 
-    async def events(self) -> AsyncIterator[Event]:
+    async def events(self) -> AsyncIterator[Entry]:
         seen = 0
         while seen < len(self._events) or not self.task.done():
             if seen == len(self._events):
@@ -145,17 +146,16 @@ class TemporalRun:
                 was_closed = closed.done()
                 try:
                     async for event in self._leg.events(reader):
-                        self._events.append(event)
-                        self._view.apply(event)
+                        self._events.append(entry := unflatten(event, self._view.nodes))
+                        self._view.apply(entry)
                         self._news.set()
                 except JournalError:
                     await asyncio.sleep(_POLL_SECONDS)
                     if not (was_closed and closed.result()):
                         continue
-                if self._events and (end := self._events[-1]).event == "plan_complete":
-                    assert end.result is not None
+                if self._events and isinstance(end := self._events[-1].event, RunEnded):
                     await closed  # Or a resume could find it still live.
-                    return Outcome(self.id, end.state, end.result)  # type: ignore[arg-type]
+                    return Outcome(self.id, end.state, end.result)
                 if was_closed:
                     raise JournalError(f"The run {self.id} was ended from outside planrun: {closed.result()}")
                 await asyncio.wait([closed], timeout=_POLL_SECONDS)

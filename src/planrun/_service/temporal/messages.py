@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from planrun._plan.errors import Problem
-from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.nodes import Call, Json
 from planrun._plan.questions import Answer
 from planrun._plan.results import Effect
+from planrun._plan.tree import Tree
 from planrun._record.flat import Event
 from planrun._record.past import Past
 
@@ -57,7 +58,7 @@ class Inventory(Struct):
 class CheckRequest(Struct):
     """Asks a worker to check the steps that it may be given, and to look for the jobs that were left running."""
 
-    root: Node
+    tree: Tree = field(name="root")
     inputs: dict[str, Json]
     steps: list[int]
     jobs: list[tuple[Call, str | None]] = []
@@ -84,13 +85,14 @@ class Resuming(Struct):
     losses: list[Effect | None]
     leg: int = 0
     """The leg that has the record, if it is not the one before."""
+    keep: list[str] = []
 
 
 class RunInput(Struct):
     """What a run's workflow is started with."""
 
     run_id: str
-    root: Node
+    tree: Tree = field(name="root")
     inputs: dict[str, Json]
     home: str
     read_only: list[str]

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from planrun._record.flat import Event
+from planrun._record.events import Entry
+from planrun._record.flat import Event, flatten
 from planrun._service.temporal.limits import BURST_BYTES
 from planrun._service.temporal.messages import Cursor, Page
 
 
-def page_of(unread: Sequence[Event], cursor: Cursor) -> Page:
+def page_of(unread: Sequence[Entry], cursor: Cursor) -> Page:
     data, seq, offset = bytearray(), cursor.seq, cursor.offset
-    for event in unread:
-        line, room = (msgspec.json.encode(event) + b"\n")[offset:], BURST_BYTES - len(data)
+    for entry in unread:
+        line, room = (msgspec.json.encode(flatten(entry)) + b"\n")[offset:], BURST_BYTES - len(data)
         data += line[:room]
         if len(line) > room:
             return Page(bytes(data), Cursor(seq, offset + room), True)

@@ -18,12 +18,14 @@ from temporalio.client import Client, WorkflowFailureError
 from planrun._agents.formulas import split_need_tags
 from planrun._agents.protocol import DELEGATE, MANUAL
 from planrun._agents.tasks.executors import ANYTHING
+from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake, PlanError, Problem
 from planrun._plan.nodes import Call, Json, Node, walk
 from planrun._plan.problems import Problems
 from planrun._plan.results import Effect
+from planrun._plan.tree import Tree
 from planrun._plan.wording import listing
-from planrun._service.resuming import LeftJob
+from planrun._record.resume import LeftJob
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.messages import CheckFindings, CheckRequest, Inventory, WorkerReply, WorkerRequest
 from planrun._tools.catalog import BUILTINS, Listings, Unlisted, resolve_in
@@ -214,7 +216,9 @@ class Placement:
         jobs: Sequence[LeftJob],
     ) -> CheckFindings:
         own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(inventory, home, job.call)]
-        review = CheckRequest(root, inputs, [call.index for call in steps if _may_get(inventory, home, call)], own_jobs)
+        review = CheckRequest(
+            Tree(root), inputs, [call.index for call in steps if _may_get(inventory, home, call)], own_jobs
+        )
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."
         )
@@ -238,9 +242,9 @@ def _losses(
     jobs: Sequence[LeftJob], inventories: list[Inventory], home: Inventory, findings: list[CheckFindings]
 ) -> list[Effect | None]:
     """Any of a provider's workers may be handed its job, so all of them have to know it."""
-    losses: dict[str, Effect | None] = {}
+    losses: dict[Address, Effect | None] = {}
     for inventory, found in zip(inventories, findings, strict=True):
-        own = (job.op_id for job in jobs if _may_get(inventory, home, job.call))
-        for op_id, loss in zip(own, found.losses, strict=True):
-            losses[op_id] = "unknown" if losses.get(op_id, loss) != loss else loss
-    return [losses.get(job.op_id, "unknown") for job in jobs]
+        own = (job.address for job in jobs if _may_get(inventory, home, job.call))
+        for address, loss in zip(own, found.losses, strict=True):
+            losses[address] = "unknown" if losses.get(address, loss) != loss else loss
+    return [losses.get(job.address, "unknown") for job in jobs]

@@ -43,7 +43,7 @@ class TemporalRecords(Records):
 
     def blank_view(self, run_id: str) -> RunView:
         leg = self._runner.run(self._legs.latest(run_id))
-        return RunView(run_id, self._runner.run(leg.run_input()).root)
+        return RunView(run_id, self._runner.run(leg.run_input()).tree.root)
 
     def send(self, request: Request) -> ControlResult:
         return self._runner.run(self._legs.apply(request))

@@ -17,12 +17,14 @@ from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems
 from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
+from planrun._plan.tree import Tree
 from planrun._plan.wording import shorten
 from planrun._record.decisions import Decisions
-from planrun._record.flat import Event
+from planrun._record.events import Entry
+from planrun._record.flat import entries_of
+from planrun._record.resume import ResumePlan
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.records import Records
-from planrun._service.resuming import ResumePlan
 from planrun._service.runs import PassedCheck, Runs, require_usable
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.connection import connect, explained
@@ -72,7 +74,7 @@ class TemporalRuns(Runs):
         return TemporalRecords(self._address)
 
     async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:
-        return PassedCheck((await self._place(document, inputs)).root)
+        return PassedCheck((await self._place(document, inputs)).tree.root)
 
     async def _place(self, document: Json, inputs: Mapping[str, Any] | None) -> RunInput:
         problems, given = Problems(), plain_copy(inputs or {}, "input", self.limits)
@@ -80,7 +82,7 @@ class TemporalRuns(Runs):
         steps = steps_in(root)
         with explained():
             placed = await Placement(self._client, self._wanted_home).place(root, steps, given, problems)
-        return RunInput("", root, given, placed.home, placed.read_only)
+        return RunInput("", Tree(root), given, placed.home, placed.read_only)
 
     async def start(
         self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
@@ -94,7 +96,7 @@ class TemporalRuns(Runs):
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> TemporalRun:
         require_usable(None, budget)
-        leg, rerun, skip = await self._legs.latest(run_id), list(decisions.rerun), list(decisions.skip)
+        leg = await self._legs.latest(run_id)
         live = f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow --temporal {self._address}"
         if leg.is_live:
             raise JournalError(live)
@@ -108,21 +110,24 @@ class TemporalRuns(Runs):
             raise JournalError(
                 f"The run {run_id} has over {limits.RECALLED_BYTES:,} bytes of events, too many to resume."
             )
-        resume_plan = ResumePlan(run_id, before.root, events, rerun, skip)
+        entries = list(entries_of(events, before.tree.nodes))
+        resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions)
         for call in resume_plan.steps:
             call.cap = "" if call.is_task else call.title
         placement = Placement(self._client, self._wanted_home._replace(worker=self._wanted_home.worker or before.home))
         with explained():
-            placed = await placement.place(before.root, resume_plan.steps, before.inputs, Problems(), resume_plan.jobs)
+            placed = await placement.place(
+                before.tree.root, resume_plan.steps, before.inputs, Problems(), resume_plan.jobs
+            )
         resume_plan.resumption(placed.losses)
         budget = before.budget if budget is None else budget
-        resuming = Resuming(rerun, skip, placed.losses, recorded)
+        resuming = Resuming([*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep])
         run_input = RunInput(
-            run_id, before.root, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
+            run_id, before.tree, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
         )
-        return await self._launch(run_input, events, live)
+        return await self._launch(run_input, entries, live)
 
-    async def _launch(self, run_input: RunInput, earlier: Sequence[Event], if_taken: str) -> TemporalRun:
+    async def _launch(self, run_input: RunInput, earlier: Sequence[Entry], if_taken: str) -> TemporalRun:
         async def launch() -> TemporalRun:
             try:
                 with explained():
@@ -131,13 +136,13 @@ class TemporalRuns(Runs):
                         run_input,
                         id=messages.workflow_id(run_input.run_id, run_input.leg),
                         task_queue=messages.RUNS_QUEUE,
-                        task_timeout=limits.replay_time(run_input.root),
+                        task_timeout=limits.replay_time(run_input.tree.root),
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                        memo={"description": shorten(run_input.root.description, 200)},
+                        memo={"description": shorten(run_input.tree.root.description, 200)},
                     )
             except WorkflowAlreadyStartedError:
                 raise JournalError(if_taken) from None
-            run = TemporalRun(await self._legs.latest(run_input.run_id), self._legs, run_input.root, earlier)
+            run = TemporalRun(await self._legs.latest(run_input.run_id), self._legs, run_input.tree.root, earlier)
             self._runs = [*(each for each in self._runs if not each.task.done()), run]
             return run
 

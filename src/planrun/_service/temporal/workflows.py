@@ -9,12 +9,14 @@ from temporalio.common import RetryPolicy
 from planrun._check.checked import checked_by_workers
 from planrun._engine.host import Host
 from planrun._plan.nodes import Node
-from planrun._record.flat import Event
+from planrun._record.decisions import Decisions
+from planrun._record.events import CancelRequested, Entry, RunContinued, RunPaused
+from planrun._record.flat import Event, entries_of
+from planrun._record.resume import ResumePlan, Resumption
+from planrun._service.backend import RunParts
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.execution import Execution, Launch
-from planrun._service.local.host import Stage
 from planrun._service.own_runs import OwnRuns
-from planrun._service.resuming import ResumePlan, Resumption
 from planrun._service.temporal import messages
 from planrun._service.temporal.host import WorkflowHost
 from planrun._service.temporal.limits import ENGINE
@@ -44,19 +46,19 @@ class RunWorkflow:
     def trace(self, run_id: str, root: Node) -> None:
         """A replay would send every span again."""
 
-    def host(self, stage: Stage, trace: object) -> Host:
+    def host(self, parts: RunParts, trace: object) -> Host:
         assert self._run is not None
         # A pause point is reached with no request.
-        stage.recorder.on_event = self._note
-        for event in self._run.since(len(self._run.earlier)):
-            self._note(event)
-        self._host = WorkflowHost(self._run_input, stage, self._run.view)
+        parts.recorder.on_event = self._note
+        for entry in self._run.since(len(self._run.earlier)):
+            self._note(entry)
+        self._host = WorkflowHost(self._run_input, parts, self._run.view)
         return self._host
 
     @workflow.run
     async def run(self, run_input: RunInput) -> str:
         resumption = await self._recall(run_input.resuming) if run_input.resuming else None
-        plan = checked_by_workers(run_input.root, run_input.inputs)
+        plan = checked_by_workers(run_input.tree.root, run_input.inputs)
         self._run = self._runs.add(
             Execution(run_input.run_id, plan, Launch(self, budget=run_input.budget, resumption=resumption), None)
         )
@@ -78,13 +80,17 @@ class RunWorkflow:
             )
             events += reader.take(page)
             if not page.has_more:
-                return ResumePlan(run_input.run_id, run_input.root, events, resuming.rerun, resuming.skip).resumption(
-                    resuming.losses
-                )
+                break
+        entries, decisions = (
+            list(entries_of(events, run_input.tree.nodes)),
+            Decisions(resuming.rerun, resuming.skip, resuming.keep),
+        )
+        resume_plan = ResumePlan(run_input.run_id, run_input.tree.root, entries, decisions)
+        return resume_plan.resumption(resuming.losses, is_agreed=True)
 
-    def _note(self, event: Event) -> None:
-        if event.event == "control" and event.action in ("pause", "continue", "cancel"):
-            self._tell_listings("paused" if event.action == "pause" else "running")
+    def _note(self, entry: Entry) -> None:
+        if isinstance(entry.event, RunPaused | RunContinued | CancelRequested):
+            self._tell_listings("paused" if isinstance(entry.event, RunPaused) else "running")
 
     def _tell_listings(self, state: str) -> None:
         if state != self._state:

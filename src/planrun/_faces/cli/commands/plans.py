@@ -39,9 +39,12 @@ def run(
     "--rerun", metavar="OP", multiple=True, help="Run this node again, and all that is in it. May be repeated."
 )
 @click.option("--skip", metavar="OP", multiple=True, help="Go on without this node. May be repeated.")
+@click.option("--keep", metavar="OP", multiple=True, help="Its finished steps stand, and it goes on. May be repeated.")
 @run_options
 @shared_options(uses_servers=True)
-def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget: float | None, **shared: Any) -> Exit:
+def resume(
+    run_id: str, rerun: list[str], skip: list[str], keep: list[str], detach: bool, budget: float | None, **shared: Any
+) -> Exit:
     """Go on after a crash, a stop or a failure, and repeat no side effect.
 
     It uses the files, the workspace and the budget that the run had, unless others are given. If a step is in doubt,
@@ -50,7 +53,7 @@ def resume(run_id: str, rerun: list[str], skip: list[str], detach: bool, budget:
     from planrun._faces.cli.resuming import resume_run
     from planrun._record.decisions import Decisions
 
-    return resume_run(SharedOptions(**shared), run_id, Decisions(rerun, skip), budget, detach)
+    return resume_run(SharedOptions(**shared), run_id, Decisions(rerun, skip, keep), budget, detach)
 
 
 @click.command()

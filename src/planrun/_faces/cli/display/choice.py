@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from planrun._faces.cli.display.lines import JsonLines, PlainLines
-from planrun._record.flat import Event
+from planrun._record.events import Entry
 from planrun._record.view import RunView
 
 
@@ -14,7 +14,7 @@ class Display(Protocol):
     is_animated: bool
     """Whether it wants updates at a steady pace, with or without events."""
 
-    def update(self, events: Sequence[Event]) -> None: ...
+    def update(self, entries: Sequence[Entry]) -> None: ...
 
     def stand_back(self, is_asked: bool) -> None:
         """While a person is asked something, nothing may be drawn over the question."""

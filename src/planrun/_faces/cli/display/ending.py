@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from planrun._faces.cli.display.questions import how_to_answer, question_text
 from planrun._faces.cli.display.text import arguments, as_json, duration, in_words, run_in_command, tally, title
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Json
 from planrun._plan.results import ACTIVE, Result
 from planrun._plan.wording import count, harmless, listing, one_line, shorten
 from planrun._record.rows import Row
@@ -50,7 +50,7 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield f"Next: planrun continue {run}", "cyan"
     for question in view.questions()[:_MOST_IN_DOUBT] if state in ACTIVE else ():
         yield f"\n{question_text(question)}", "yellow"
-        yield how_to_answer(question), "cyan"
+        yield how_to_answer(view.run_id, question), "cyan"
     rows = _worth_a_word(view, state)
     groups = _grouped(rows)
     shown = max(_MOST_STEPS, min(sum(map(_is_in_doubt, rows)), _MOST_IN_DOUBT))
@@ -59,7 +59,7 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield from _account_of(first, alike, width)
     if more := sum(map(len, groups[shown:])):
         yield f"\n… and {more:,} more. See them all with: planrun show {run} --json", "dim"
-    if state == "succeeded" and view.end and view.end.result:
+    if state == "succeeded" and view.end:
         yield from _output_of(view.end.result, run, view)
     elif rows:
         step = shlex.quote(one_line(rows[0].op_id))
@@ -96,7 +96,7 @@ def _worth_a_word(view: RunView, state: str) -> list[Row]:
     causes, cut_short = [], []
     for row in view.troubled:
         assert row.result is not None
-        failure, is_step = row.result.failure, isinstance(row.node, Call)
+        failure, is_step = row.result.failure, row.is_step
         if is_step and row.result.effect == "unknown":
             steps.append(row)
         elif any(above.state == "succeeded" for above in row.ancestors()):
@@ -121,7 +121,7 @@ def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterato
         ("Why", harmless(failure.message) if failure else "", "red"),
         (
             "Effect",
-            _EFFECTS[effect] if isinstance(row.node, Call) else "",
+            _EFFECTS[effect] if row.is_step else "",
             "bold yellow" if effect == "unknown" else "",
         ),
         ("Next", harmless(failure.hint) if failure else "", "cyan"),
@@ -134,7 +134,7 @@ def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterato
 
 def _set_aside(row: Row) -> str:
     """A cancelled task has no hint to say where its work is."""
-    result, is_task = row.result, isinstance(row.node, Call) and row.node.is_task
+    result, is_task = row.result, row.is_task
     data = result.data if is_task and result and not result.failure else None
     return harmless(data.get("set_aside", "")) if isinstance(data, dict) else ""
 
@@ -154,38 +154,24 @@ def _receipt(task: dict[str, Json]) -> str:
 
 def _output_of(result: Result, run: str, view: RunView) -> Iterator[Line]:
     is_command = isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"}
-    tasks = (row.result for row in view.recent if isinstance(row.node, Call) and row.node.is_task)
+    tasks = (row.result for row in view.recent if row.is_task)
     if is_task := any(task and task.data == result.data for task in tasks):
         yield _receipt(result.data), ""
     use_text = result.data is None or is_command or is_task
-    whole = result.text if use_text else result.data if isinstance(result.data, str) else _start_of(result.data)
-    is_blank = not whole or whole.isspace()
-    if is_blank and result.items:
+    whole = result.text if use_text else result.data if isinstance(result.data, str) else as_json(result.data, indent=2)
+    if not whole.strip() and result.items:
         yield f"\nEach step's output: planrun show {run} OP", "dim"
-    if not is_blank:
+    if whole.strip():
         lines = _first_lines(harmless(whole[:100_000]))
         yield "\n" + "\n".join(lines), ""
         if any(line.endswith("…") for line in lines):
             yield f"\nThe whole result is the last line of: planrun show {run} --json", "dim"
 
 
-def _start_of(data: Json) -> str:
-    return as_json(_cut(data, iter(range(2 * _MOST_LINES))), indent=2)
-
-
-def _cut(value: Json, lines: Iterator[int]) -> Json:
-    """Without what would come after so many lines, since a large value is costly to lay out."""
-    if isinstance(value, dict):
-        return {key: _cut(item, lines) for (key, item), _ in zip(value.items(), lines, strict=False)}
-    if isinstance(value, list):
-        return [_cut(item, lines) for item, _ in zip(value, lines, strict=False)]
-    return value[:4000] if isinstance(value, str) else value
-
-
-def details_of(row: Row) -> Iterator[Line]:
+def details_of(run_id: str, row: Row) -> Iterator[Line]:
     """Everything about one node, uncut."""
     if row.question:
-        yield f"{question_text(row.question)}\n{how_to_answer(row.question)}", ""
+        yield f"{question_text(row.question)}\n{how_to_answer(run_id, row.question)}", ""
         return
     if row.result and row.result.ok:
         yield f"{one_line(row.op_id)}: {title(row)} succeeded", "bold"

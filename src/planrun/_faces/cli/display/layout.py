@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from planrun._plan.nodes import Call
 from planrun._plan.results import State
 from planrun._record.rows import Row
 from planrun._record.view import RunView
@@ -43,7 +42,7 @@ def lay_out(view: RunView, height: int) -> Iterator[tuple[str, Row | Folded]]:
 
 
 def _is_step(row: Row) -> bool:
-    return isinstance(row.node, Call)
+    return row.is_step
 
 
 def _upcoming(row: Row) -> Iterator[Row]:
@@ -98,7 +97,11 @@ class _Choice:
 def _plan_order(row: Row) -> list[tuple[bool, tuple[int, ...], int]]:
     """A loop's turns come in order, and its `finally` after them."""
     path = reversed([row, *row.ancestors()])
-    return [(each.turn == each.parent.turn, each.turn, each.node.index) for each in path if each.parent]
+    return [
+        (each.address.turns == each.parent.address.turns, each.address.turns, each.node.index)
+        for each in path
+        if each.parent
+    ]
 
 
 def _lines(row: Row, shown: dict[Row, list[Row]], branch: str, indent: str) -> Iterator[tuple[str, Row | Folded]]:

@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 
 from planrun._faces.cli.display.ending import ending_of
-from planrun._faces.cli.display.json_events import say_events
 from planrun._faces.cli.display.questions import how_to_answer, question_text
-from planrun._faces.cli.display.text import arguments, duration, say, title
-from planrun._plan.nodes import Call
+from planrun._faces.cli.display.text import arguments, as_json, duration, say, title
 from planrun._plan.wording import one_line
-from planrun._record.flat import Event
+from planrun._record.events import (
+    Asked,
+    Entry,
+    Move,
+    NodeEnded,
+    OperatorStarted,
+    Progressed,
+    RunEnded,
+    RunStarted,
+    state_after,
+)
+from planrun._record.flat import flatten
 from planrun._record.rows import Row
 from planrun._record.view import RunView
 
@@ -16,8 +25,9 @@ from planrun._record.view import RunView
 class JsonLines:
     is_animated = False
 
-    def update(self, events: Sequence[Event]) -> None:
-        say_events(events)
+    def update(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            say("\n".join(as_json(flatten(entry).to_dict()) for entry in entries))
 
     def stand_back(self, is_asked: bool) -> None:
         """It never redraws."""
@@ -32,11 +42,11 @@ class PlainLines:
     def __init__(self, view: RunView) -> None:
         self._view = view
 
-    def update(self, events: Sequence[Event]) -> None:
+    def update(self, entries: Sequence[Entry]) -> None:
         lines = []
-        for event in events:
-            if line := self._describe(event, self._view.apply(event)):
-                lines.append(f"{event.time - self._view.started:8.2f}s  {line}".rstrip())
+        for entry in entries:
+            if line := self._describe(entry, self._view.apply(entry)):
+                lines.append(f"{entry.time - self._view.started:8.2f}s  {line}".rstrip())
         if lines:
             say("\n".join(lines))
 
@@ -46,32 +56,38 @@ class PlainLines:
     def finish(self, state: str) -> None:
         say("\n" + "\n".join(line for line, _ in ending_of(self._view, state)))
 
-    def _describe(self, event: Event, row: Row | None) -> str:
-        if event.event == "plan_started":
-            return f"{'resumed' if event.action else 'started':9}  run {event.run}  {one_line(event.message or '')}"
-        if event.event == "control":
-            detail = event.message or " ".join(filter(None, (event.when, event.op_id)))
-            return f"{event.action:9}  {one_line(detail)}"
-        if row is None or (event.state == "running" and not isinstance(row.node, Call)):
+    def _describe(self, entry: Entry, row: Row | None) -> str:
+        event = entry.event
+        if isinstance(event, RunStarted):
+            return f"{'resumed' if event.is_resume else 'started':9}  run {entry.run}  {one_line(event.description)}"
+        if isinstance(event, OperatorStarted | RunEnded):
             return ""
-        if event.waits_for:
-            return f"{'paused':9}  {question_text(event)}\n{how_to_answer(event)}"
-        parts = [f"{event.state or 'progress':9}", one_line(row.op_id), title(row), *_details(event, row)]
-        return "  ".join(filter(None, parts))
+        if isinstance(event, Asked):
+            return f"{'paused':9}  {question_text(event)}\n{how_to_answer(entry.run, event)}"
+        if row and isinstance(event, Move):
+            return _line(state_after(event), row, _details(event, row))
+        if isinstance(event, Progressed) and event.is_warning:
+            return ""  # It goes to stderr.
+        if row and isinstance(event, Progressed):
+            share = "" if event.fraction is None else f"{event.fraction:.0%}"
+            job = f"job {one_line(event.job)}" if event.job else ""
+            return _line("progress", row, [share, one_line(event.message or ""), job])
+        shown = flatten(entry)
+        return f"{shown.action:9}  {one_line(shown.message or ' '.join(filter(None, (shown.when, shown.op_id))))}"
 
 
-def _details(event: Event, row: Row) -> list[str]:
-    if event.event == "progress":
-        share = "" if event.fraction is None else f"{event.fraction:.0%}"
-        return [share, one_line(event.message or ""), f"job {one_line(event.job)}" if event.job else ""]
+def _line(word: str, row: Row, details: list[str]) -> str:
+    return "  ".join(filter(None, [f"{word:9}", one_line(row.op_id), title(row), *details]))
+
+
+def _details(move: Move, row: Row) -> list[str]:
     attempt = f"attempt {row.attempt}" if row.attempt > 1 else ""
-    if row.ended is None or row.started is None:
+    if not isinstance(move, NodeEnded) or row.ended is None or row.started is None:
         return [attempt, arguments(row)]
-    settled = event.state in ("succeeded", "skipped")
-    failure = event.failure if isinstance(row.node, Call) else None
+    failure = move.result.failure if row.is_step else None
     return [
         attempt,
         duration(row.ended - row.started),
-        "" if settled else f"effect {event.effect}",
+        "" if row.state in ("succeeded", "skipped") else f"effect {move.result.effect}",
         f"{failure.kind}: {one_line(failure.message)}" if failure else "",
     ]

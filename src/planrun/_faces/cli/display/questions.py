@@ -3,12 +3,12 @@
 from planrun._faces.cli.display.text import as_json, run_in_command, typed
 from planrun._plan.questions import ANSWERS
 from planrun._plan.wording import harmless, one_line
-from planrun._record.flat import Event
+from planrun._record.events import Asked
 
 
-def question_text(question: Event) -> str:
+def question_text(question: Asked) -> str:
     sends = f" to send {one_line(question.cap)}" if question.cap else ""
-    lines = [f"{one_line(question.op_id or '')} waits for {question.waits_for}{sends}.", question.message or ""]
+    lines = [f"{one_line(str(question.address))} waits for {question.wanted}{sends}.", question.message]
     lines += [f"Executor: {question.executor}"] if question.executor else []
     lines += [f"Rule {question.rule}"] if question.rule else []
     lines += [] if question.args is None else [f"Arguments: {as_json(question.args, indent=2)}"]
@@ -16,10 +16,8 @@ def question_text(question: Event) -> str:
     return harmless("\n".join(lines)).replace("\n", "\n  ")
 
 
-def how_to_answer(question: Event) -> str:
-    assert question.op_id and question.waits_for
-    step = f"{run_in_command(question.run)} {'-- ' * question.op_id.startswith('-')}{typed(question.op_id)}"
-    answer = {"deliverable": " TEXT", "input": " JSON"}.get(question.waits_for, "")
-    return "\n".join(
-        f"  planrun {action} {step}{answer * (action == 'submit')}" for action in ANSWERS[question.waits_for]
-    )
+def how_to_answer(run_id: str, question: Asked) -> str:
+    op_id = str(question.address)
+    step = f"{run_in_command(run_id)} {'-- ' * op_id.startswith('-')}{typed(op_id)}"
+    answer = {"deliverable": " TEXT", "input": " JSON"}.get(question.wanted, "")
+    return "\n".join(f"  planrun {action} {step}{answer * (action == 'submit')}" for action in ANSWERS[question.wanted])

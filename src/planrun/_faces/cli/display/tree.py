@@ -14,10 +14,9 @@ from planrun._faces.cli.display.ending import ending_of
 from planrun._faces.cli.display.layout import Folded, lay_out
 from planrun._faces.cli.display.questions import how_to_answer
 from planrun._faces.cli.display.text import arguments, duration, in_words, run_in_command, silence, tally, title
-from planrun._plan.nodes import Call
 from planrun._plan.results import ACTIVE, UNFINISHED
 from planrun._plan.wording import one_line
-from planrun._record.flat import Event
+from planrun._record.events import Entry
 from planrun._record.rows import Row
 from planrun._record.view import RunView
 
@@ -54,9 +53,9 @@ class Tree:
                 self._live.stop()
                 self._live = Live(console=self._console, auto_refresh=False, transient=True)
 
-    def update(self, events: Sequence[Event]) -> None:
-        for event in events:
-            self._view.apply(event)
+    def update(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self._view.apply(entry)
         if self._live and not (self._view.end or self._stands_back):
             self._measure()
             now = time.time()
@@ -91,8 +90,10 @@ class Tree:
         if view.cancel_reason:
             again = "; Ctrl-C again skips the wait" if view.cancel_reason.startswith("Ctrl-C") else ""
             status.append(f"Stopping{again}.  ", "bold yellow")
-        elif (questions := view.questions()) and questions[0].waits_for == "deliverable":
-            status.append(f"Hand it in with: {how_to_answer(questions[0]).splitlines()[0].strip()}  ", "bold yellow")
+        elif (questions := view.questions()) and questions[0].wanted == "deliverable":
+            status.append(
+                f"Hand it in with: {how_to_answer(view.run_id, questions[0]).splitlines()[0].strip()}  ", "bold yellow"
+            )
         elif questions:
             status.append(f"Waiting for an answer. See: planrun show {run_in_command(view.run_id)}  ", "bold yellow")
         elif view.paused:
@@ -140,12 +141,14 @@ def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:
         line.append(f"  {_bar(done / row.child_count)} {done:,}/{row.child_count:,}", "cyan")
     if row.fraction is not None:
         line.append(f"  {_bar(row.fraction)} {row.fraction:.0%}", "cyan")
-    result = row.result if isinstance(row.node, Call) else None
+    result = row.result if row.is_step else None
     if result and result.effect == "unknown":
         line.append("  effect unknown", "bold yellow")
     if result and result.failure:
         return line.append(f"  {one_line(result.failure.message)}", "red")
-    about = row.message or (row.node.description if not row.turn else "") or arguments(row) or row.node.description
+    about = (
+        row.message or (row.node.description if not row.address.turns else "") or arguments(row) or row.node.description
+    )
     return line.append(f"  {one_line(about)}", "" if row.message else "dim")
 
 

@@ -1,0 +1,228 @@
+"""What is left of a run that has stopped: which nodes stand, which run again, and which a person has to decide.
+
+It knows an operator by its shape alone, and asks the safety table about each step.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from planrun._plan.addresses import Address
+from planrun._plan.nodes import Call, Node, steps_in, walk
+from planrun._plan.operator import Operator
+from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
+from planrun._record.past import Past
+from planrun._record.rows import Row
+from planrun._record.safety import rules_for, rules_for_effect
+from planrun._record.view import RunView
+
+DONE = ("succeeded", "skipped")
+
+_WHY: dict[Effect, str] = {
+    "unknown": "It was sent, and nobody knows what became of it.",
+    "stopped": "It was stopped part of the way through.",
+    "finished": "It ran to its end, and may have done its work although it did not succeed.",
+}
+
+
+class InDoubt(NamedTuple):
+    effect: Effect
+    reason: str
+
+
+class Remaining:
+    def __init__(self, view: RunView) -> None:
+        self._view = view
+        self.pasts: dict[Address, Past] = {}
+        self.doubts: dict[Row, InDoubt] = {}
+        """With those that lie inside another."""
+        self.jobs: list[Row] = []
+        """Those to be picked up, if their providers still know them."""
+        self.losers: list[Row] = []
+        """The branches of a race that was won before they had stopped."""
+        self._visit(view.root)
+
+    def steps_left(self) -> list[Call]:
+        """Those that may yet be sent."""
+
+        def left(node: Node) -> Iterator[Call]:
+            past = self.pasts.get(node.at())
+            if past and past.settled:
+                return
+            if not isinstance(node, Operator) or node.is_loop:
+                yield from steps_in(node)
+            else:
+                for child in (*node.children, *node.cleanup):
+                    yield from left(child)
+
+        return list(left(self._view.root.node))
+
+    def is_settled(self, row: Row) -> bool:
+        return row.address in self.pasts and self.pasts[row.address].settled is not None
+
+    def lose_job(self, row: Row, effect: Effect) -> None:
+        """It cannot be picked up, since it has been stopped, or its provider knows nothing of it."""
+        past = self.pasts[row.address]
+        self.pasts[row.address] = past._replace(job=None, effect="unknown" if effect == "unknown" else "none")
+        if not rules_for_effect(effect).repeat.given(row.is_repeatable):
+            unknown = f"Its provider does not say what became of the job {row.job!r}."
+            self.doubts[row] = InDoubt(effect, unknown if effect == "unknown" else _WHY[effect])
+
+    def _settle(self, top: Row, result: Result | None = None) -> None:
+        for row in top.subtree():
+            settled = (result if row is top else None) or row.result or NOT_REACHED
+            self.pasts[row.address] = Past(settled, items=row.items, winner=row.winner)
+
+    def _visit(self, row: Row, fresh_from: float = 0) -> None:
+        """A `finally` is about how the work ended. What it decided or read before `fresh_from`, it does again."""
+        if row.seq < fresh_from and not (row.is_waived or _last_sent(row) or any(each.job for each in row.steps())):
+            for child in row.children.values():
+                self._visit(child, fresh_from)
+        elif row.state in DONE:
+            self._settle(row)
+        elif isinstance(row.node, Operator):
+            self._visit_operator(row, row.node, fresh_from)
+        elif row.is_entered:
+            self._visit_step(row)
+
+    def _visit_operator(self, row: Row, node: Operator, fresh_from: float) -> None:
+        if row.is_entered:
+            self.pasts[row.address] = Past(items=row.items)
+        cleanup, work_ended = row.cleanup(), _work_ended_at(row, node)
+        decided: dict[Row, Result] = {}
+        reasons = [_why_undone(row, node, work_ended)]
+        if node.needs_one and node.is_concurrent:
+            decided = _losers(row)
+            self.losers += decided
+        elif node.needs_one:
+            decided = _left_behind(row)
+            reasons.append(_why_overtaken(row, decided))
+        if any(reasons):
+            effect = row.last_end.effect if row.last_end else "unknown"
+            self.doubts[row] = InDoubt(effect, " ".join(filter(None, reasons)))
+        for child in sorted(row.children.values(), key=lambda child: (child.address.turns, child.node.index)):
+            if child in decided:
+                self._settle(child, decided[child])
+            elif child not in cleanup:
+                self._visit(child, fresh_from)
+        for child in cleanup:
+            self._visit(child, max(fresh_from, work_ended))
+
+    def _visit_step(self, row: Row) -> None:
+        args = row.args if row.args_seq > self._view.redone_at else None
+        # What keeps a fallback from going past it is remembered. The rest is made good by sending it again.
+        past = Past(effect="none" if row.rules.go_past else "unknown" if row.effect == "unknown" else "finished")
+        if row.job:
+            self.jobs.append(row)
+        elif not row.rules.repeat.given(row.is_repeatable):
+            self.doubts[row] = InDoubt(row.effect, _WHY[row.effect])
+        self.pasts[row.address] = past._replace(args=row.args, job=row.job) if row.job else past._replace(args=args)
+
+
+def _is_writing(row: Row) -> bool:
+    return row.is_in_flight and not row.only_reads and row.effect != "none"
+
+
+def _last_sent(top: Row) -> int:
+    """When a write in it was last heard of, however that ended. 0 if none was sent."""
+    return max(row.seq if _is_writing(row) else row.sent_seq for row in top.subtree())
+
+
+def _last_written(top: Row) -> int:
+    return max(row.seq if _is_writing(row) else row.written_seq for row in top.subtree())
+
+
+def _has_done_its_work(row: Row, node: Operator) -> bool:
+    """Then all that is left of it is the rest of its `finally`."""
+    if node.is_loop and row.items is None and row.is_cut_short:
+        return False
+    if node.needs_one and any(child.state == "succeeded" for child in row.body()):
+        return True
+    return all(child.state in DONE for child in row.body())
+
+
+def _work_ended_at(row: Row, node: Operator) -> float:
+    if not node.cleanup or row.is_cut_short or not _has_done_its_work(row, node):
+        return math.inf
+    return max([row.restarted_seq, *(child.seq for child in row.body())])
+
+
+def _why_undone(row: Row, node: Operator, work_ended: float) -> str:
+    early = [child for child in row.cleanup() if 0 < _first_sent(child) < work_ended]
+    if early and not _has_done_its_work(row, node):
+        return "It did not finish, and its finally has written, which may have undone its work."
+    if any(is_conditional(child.node) for child in early):
+        return "Its finally has written on hearing that it had not succeeded, which may have undone its work."
+    return ""
+
+
+def _first_sent(top: Row) -> int:
+    return min(filter(None, (row.seq if _is_writing(row) else row.sent_seq for row in top.subtree())), default=0)
+
+
+def is_conditional(node: Node) -> bool:
+    return any(each.when is not True for each in walk(node))
+
+
+def _losers(race: Row) -> dict[Row, Result]:
+    runners = list(race.body())
+    winner = min((row for row in runners if row.state == "succeeded"), key=lambda row: row.seq, default=None)
+    return {row: _lost(row) for row in runners if winner and row is not winner}
+
+
+def _lost(row: Row) -> Result:
+    if row.result and not row.result.ok:
+        return row.result
+    return replace(CANCELED, effect=row.result.effect if row.result else row.effect)
+
+
+def _left_behind(row: Row) -> dict[Row, Result]:
+    """A fallback goes on from the choice that it was at. One that had run out of choices starts over."""
+    # One that a person skipped once it had begun still marks the place.
+    choices = [child for child in row.body() if child.state != "skipped" or child.is_entered]
+    current = max(choices, key=Row.last_seq, default=None)
+    ends = [child.result for child in choices if child.state != "skipped"]
+    ran_out = all(map(_is_passed, ends))
+    is_told_to_go_on = current is not None and current.is_waived and current.seq > row.seq
+    if current is None or (ran_out and row.state == "failed" and not is_told_to_go_on):
+        return {}
+    # A later choice may have been heard of last only because its job was cancelled as the run ended.
+    earlier = takewhile(
+        lambda child: not (child.result and is_failure(child.result)) or _is_passed(child.result),
+        choices[: choices.index(current)],
+    )
+    return {child: child.result for child in earlier if child.result and is_failure(child.result)}
+
+
+def _is_passed(end: Result | None) -> bool:
+    return bool(end and end.failure and rules_for(end).go_past)
+
+
+def _why_overtaken(row: Row, left_behind: dict[Row, Result]) -> str:
+    """A choice that goes on counts on its finished writes, and another choice may have undone them, or may yet."""
+    choices = list(row.body())
+    to_run = [choice for choice in choices if choice not in left_behind and choice.state not in DONE]
+    written = {choice: _last_written(choice) for choice in choices}
+    for place, choice in enumerate(to_run):
+        if not (
+            kept := [step.written_seq for step in choice.steps() if step.state == "succeeded" and step.written_seq]
+        ):
+            continue
+        for other in choices:
+            if other is not choice and written[other] > max(min(kept), row.kept_seq):
+                return (
+                    f"It would go on with what {choice.op_id} had done, but {other.op_id} has written since, "
+                    "which may have undone that."
+                )
+        for other in filter(_may_write_and_fail, to_run[:place] if max(kept) > row.kept_seq else ()):
+            return f"It would go on with what {choice.op_id} had done, but {other.op_id} runs first, and may undo that."
+    return ""
+
+
+def _may_write_and_fail(choice: Row) -> bool:
+    if any(isinstance(node, Operator) and node.is_loop for node in walk(choice.node)):
+        return True
+    return len(steps_in(choice.node)) - sum(step.state in DONE for step in choice.steps()) > 1

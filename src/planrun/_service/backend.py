@@ -1,0 +1,35 @@
+"""Where a run's steps are run: on this machine, or on Temporal's workers."""
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from planrun._agents.tasks.costs import Budget
+from planrun._engine.controls import Controls
+from planrun._engine.host import Host
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.nodes import Node
+from planrun._plan.settings import Limits
+from planrun._record.recorder import Recorder
+
+if TYPE_CHECKING:
+    from planrun._tracing.run_trace import RunTrace
+
+
+class RunParts(NamedTuple):
+    """What a run gives its host."""
+
+    recorder: Recorder
+    evaluator: Evaluator
+    controls: Controls
+    run_id: str
+    budget: Budget
+
+
+class Backend(Protocol):
+    @property
+    def limits(self) -> Limits: ...
+
+    def now(self) -> float: ...
+
+    def trace(self, run_id: str, root: Node) -> "RunTrace | None": ...
+
+    def host(self, parts: RunParts, trace: "RunTrace | None") -> Host: ...
