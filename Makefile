@@ -43,6 +43,7 @@ stubs: .venv/lint.installed
 	$(call protoc,src)
 
 crash: .venv/test.installed
+	"$(BIN)/python" -m tests.simulation.crashes
 	"$(BIN)/python" -m tests.resume.crashes $(ARGS)
 
 bench: .venv/bench.installed .venv/test.installed $(patsubst %,.tools/%/installed,node-servers python-servers temporal)
