@@ -9,7 +9,7 @@ import pytest
 from planrun import Runtime
 from planrun._agents.tasks.quota import router_state
 from planrun._journal.database import journal_path
-from planrun._journal.ledger_store import LedgerStore
+from planrun._journal.ledger import LedgerStore
 from tests.support.mock_model import REPLY, TOKENS_IN, mock_model
 from tests.support.plans import finish, for_each, problems_of, run_plan
 from tests.support.programs import PLANRUN

@@ -11,7 +11,7 @@ from planrun._service.local.records import JournalRecords
 from planrun._service.records import Records
 
 if TYPE_CHECKING:
-    from planrun._journal.ledger_store import LedgerStore
+    from planrun._journal.ledger import LedgerStore
     from planrun._service.runs import Runs
     from planrun._service.settings import RuntimeSettings
 
@@ -55,7 +55,7 @@ def open_records(temporal: str | None) -> Records:
 
 def open_ledger(journal: str | os.PathLike[str] | None) -> "LedgerStore":
     """The tasks and the executors' records, without a runtime."""
-    from planrun._journal.ledger_store import LedgerStore
+    from planrun._journal.ledger import LedgerStore
 
     return LedgerStore(journal_path(journal))
 

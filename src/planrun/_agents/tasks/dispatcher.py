@@ -15,8 +15,7 @@ from planrun._agents.tasks.executors import ExecutorEntry, KnownExecutors, named
 from planrun._agents.tasks.in_process import HandedOver, PythonAgent
 from planrun._agents.tasks.quota import SHARED, router_state
 from planrun._agents.tasks.routing import Strategy, best_of, rank_executors
-from planrun._journal.ledger import Ledger
-from planrun._journal.ledger_store import LedgerStore
+from planrun._journal.ledger import Ledger, LedgerStore
 from planrun._plan.errors import Mistake
 from planrun._plan.results import Result
 from planrun._plan.secrets import Secrets

@@ -11,7 +11,7 @@ from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.executors import KnownExecutors
 from planrun._engine.locks import Locks
 from planrun._journal.database import files_of, journal_path
-from planrun._journal.ledger_store import LedgerStore
+from planrun._journal.ledger import LedgerStore
 from planrun._journal.origin import Origin
 from planrun._plan.errors import ConfigError
 from planrun._plan.secrets import Secrets
