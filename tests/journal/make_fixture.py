@@ -17,6 +17,7 @@ WORKSPACE = "/workspace"
 CONFIG = '[executors.echo]\nkind = "command"\nargv = ["cat"]\n'
 SCRIPT = 'if [ "$0" = c ] && [ ! -e go ]; then sleep 600; fi; echo "$0" >> lines; printf "$0$0"'
 PLAN = sequence(
+    sequence(do("run_command", {"argv": ["seq", "500"]})),  # Large enough to be stored apart from its events.
     {"op": "do", "op_id": "greet", "task": "hello", "executor": "echo", "check": ["true"], "bind": "greeting"},
     for_each(
         do("run_command", {"argv": ["sh", "-c", SCRIPT, cel("item")]}, op_id="note"), in_="input.letters", bind="notes"

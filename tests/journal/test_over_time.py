@@ -14,16 +14,17 @@ DAY = 86400
 
 
 @pytest.fixture
-def stored(home, workspace):
+def stored(home, workspace, request):
     """The journal that an earlier release left, as if it had been made in this workspace."""
     path = home / "journal.db"
-    shutil.copyfile(Path(__file__).with_name("format-1.db"), path)
+    shutil.copyfile(Path(__file__).with_name(f"format-{getattr(request, 'param', 1)}.db"), path)
     execute(path, f"UPDATE plans SET origin = replace(origin, '{WORKSPACE}', '{workspace}')")
     (workspace / "planrun.toml").write_text(CONFIG)
     (workspace / "go").touch()
     return path
 
 
+@pytest.mark.parametrize("stored", [1, 2], indirect=True)
 async def test_a_stored_journal_opens_and_resumes(stored, workspace):
     with Journal() as journal, TaskBoard() as board:
         assert (journal.run("old").state, board.trust(), len(board.list())) == ("interrupted", {"echo": 2 / 3}, 1)

@@ -11,6 +11,7 @@ from tests.support.servers import Listening, stdio_entry
 
 _SERVER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("counting_server.py"))]
 _CONFIG = "[timing]\njob_poll = 0.01\nretry_delay = 0.005\njob_patience = 1\njob_stop = 1\ngrace = 0.5\n"
+_EXECUTOR = '[executors.script]\nkind = "command"\nargv = ["sh"]\n'
 
 
 def counts(name="effects"):
@@ -24,7 +25,7 @@ class Counting:
         self._server = Listening([*_SERVER, "0"])
         servers = {"far": {"type": "http", "url": f"{self._server.url}/mcp"}, "near": stdio_entry([*_SERVER, "stdio"])}
         Path(".mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        Path("planrun.toml").write_text(_CONFIG)
+        Path("planrun.toml").write_text(_CONFIG + _EXECUTOR)
 
     @property
     def pid(self):

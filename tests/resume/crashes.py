@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -18,7 +19,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from contextlib import chdir, suppress
+from contextlib import chdir, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -29,11 +30,12 @@ from planrun._record import remaining
 from tests.journal.inside import opened
 from tests.resume.counting import Counting, counts
 from tests.resume.random_plans import RandomPlan, node_of
+from tests.support.plans import do
 from tests.support.waiting import wait_until
 
-FAULTS = {"kill": 1100, "provider": 50, "connection": 50, "disk": 50}
+FAULTS = {"kill": 1100, "provider": 50, "connection": 50, "disk": 50, "stop": 50}
 CAPS = {
-    "unsafe": ["far.act"] * 8 + ["far.work"] * 6 + ["run_command", "near.act"],
+    "unsafe": ["far.act"] * 8 + ["far.work"] * 6 + ["run_command", "near.act", "task", "task"],
     "safe": ["far.look", "far.put", "far.work"],
 }
 IMPORTS = [
@@ -50,7 +52,8 @@ MOST_PROCESSES, HUNG_SECONDS = 120, 120
 SET_CHILD_SUBREAPER = 36
 
 
-def fork_planrun(args, file_limit):
+def fork_planrun(args, file_limit, stderr="stderr"):
+    Path(stderr).write_text("")
     reading, writing = os.pipe()
     if pid := os.fork():
         os.close(writing)
@@ -58,7 +61,7 @@ def fork_planrun(args, file_limit):
     code = 70
     try:
         os.dup2(writing, 1)
-        os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+        os.dup2(os.open(stderr, os.O_WRONLY), 2)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         sys.stdin, sys.stdout, sys.stderr = (os.fdopen(*stream, closefd=False) for stream in enumerate("rww"))
         signal.alarm(HUNG_SECONDS)
@@ -74,6 +77,24 @@ def fork_planrun(args, file_limit):
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)
+
+
+def exit_code(pid):
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def has_ended(pid):
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+@contextmanager
+def copy_of_the_journal():
+    """So that the next planrun finds the files just as the last one left them."""
+    with tempfile.TemporaryDirectory() as directory:
+        for file in filter(Path.is_file, Path("home").glob("journal.db*")):
+            Path(directory, file.name).write_bytes(file.read_bytes())
+        with Journal(directory) as journal:
+            yield journal
 
 
 def orphans(provider):
@@ -141,13 +162,44 @@ class Trial:
                 os.kill(pid, signal.SIGKILL)
             elif fault == "provider":
                 self._provider.restart()
+            elif fault == "stop":
+                self._suspend(pid)
             elif fault == "connection":
                 Path("dropping").write_text(dice.choice(["before", "after"]))
                 Path("dropping").rename("drop")
             self._struck = time.time()
             lines += output
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return code, [json.loads(line) for line in lines if line.endswith("\n")]
+        return exit_code(pid), [json.loads(line) for line in lines if line.endswith("\n")]
+
+    def _suspend(self, pid):
+        """While it stands still, its run is not taken over, and another run waits for it or goes ahead."""
+        # The write lock is held too briefly to be hit by chance, so some stops are aimed at it.
+        for _ in range(self._dice.choice([1, 1, 300])):
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.0002)
+            os.kill(pid, signal.SIGSTOP)
+            self._was_live &= os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+            if not self._was_live or re.search(rf"WRITE {pid} \S+ 120 ", Path("/proc/locks").read_text()):
+                break
+        Path("other.json").write_text(json.dumps(do("list_dir")))
+        is_due = self._was_live and not self._is_suspended_at_its_end()
+        other, output = fork_planrun(["run", "other.json"], None, "other-stderr")
+        with output:
+            wait_until(lambda: has_ended(other) or "Waiting for the journal" in Path("other-stderr").read_text())
+            self._tally["stop, with the journal locked"] += not has_ended(other)
+            if is_due and has_ended(other):
+                rival, said = fork_planrun(["resume", "r"], None, "rival-stderr")
+                with said:
+                    assert (said.read(), exit_code(rival)) == ("", 2), "a suspended run was taken over"
+            os.kill(pid, self._dice.choice([signal.SIGCONT, signal.SIGCONT, signal.SIGKILL]))
+            output.read()
+        assert exit_code(other) == 0, f"a suspended process harmed another run: {Path('other-stderr').read_text()}"
+        self._was_live = is_due
+
+    def _is_suspended_at_its_end(self):
+        """Then it may have let go of its run."""
+        with copy_of_the_journal() as journal:
+            return journal.run("r").ended is not None
 
     def _count(self, fault, code, told, was_interrupted, command):
         """Only a fault that met a live run counts."""
@@ -157,6 +209,8 @@ class Trial:
             self._tally["other kills, before or after a run"] += code == -signal.SIGKILL and not hit
         elif fault == "provider":
             hit = self._was_live and told[-1]["event"] == "plan_complete" and told[-1]["time"] > self._struck
+        elif fault == "stop":
+            hit = self._was_live
         elif fault == "connection":
             hit = not Path("drop").exists()
             Path("drop").unlink(missing_ok=True)
@@ -167,7 +221,7 @@ class Trial:
 
     def _check(self, told, code, fault):
         stderr = Path("stderr").read_text()
-        allowed = {"kill": [-signal.SIGKILL], "provider": [2], "disk": [2]}.get(fault, [])
+        allowed = {"kill": [-signal.SIGKILL], "stop": [-signal.SIGKILL], "provider": [2], "disk": [2]}.get(fault, [])
         assert code in (0, 1, 3, 4, *allowed), f"exit {code}: {stderr}"
         assert not any(sign in stderr + str(told) for sign in ("Traceback", "planrun itself failed")), stderr
         repeated = [key for key, times in counts().items() if times > 1 and node_of(key) in self._plan.unsafe]
@@ -189,23 +243,20 @@ class Trial:
         return state
 
     def _read_journal(self):
-        """From a copy, so that the next planrun finds the files just as the last one left them."""
-        with tempfile.TemporaryDirectory() as directory:
-            for file in filter(Path.is_file, Path("home").glob("journal.db*")):
-                Path(directory, file.name).write_bytes(file.read_bytes())
-            with Journal(directory) as journal:
-                with opened(journal.path) as database:
-                    assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-                if not journal.runs():
-                    return None, []
-                self._view = journal._replay("r")
-                return journal.run("r").state, [event.to_dict() for event in journal.events("r")]
+        with copy_of_the_journal() as journal:
+            with opened(journal.path) as database:
+                assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            if "r" not in [record.run for record in journal.runs()]:
+                return None, []
+            self._view = journal._replay("r")
+            return journal.run("r").state, [event.to_dict() for event in journal.events("r")]
 
     def _check_the_end(self):
         assert not self._view.active, "a node was left open"
         self._check_done(self._view.root)
         self._tally["plans"] += 1
         self._tally["side effects"] += counts().total()
+        self._tally["tasks sent"] += sum("executor" in event and "repeatable" in event for event in self._events)
         self._tally["jobs picked up"] += sum("job" in event and "state" in event for event in self._events)
 
     def _check_done(self, row):

@@ -41,6 +41,12 @@ class RandomPlan:
             args = {"argv": ["sh", "-c", script, key]}
         if not is_safe:
             self.unsafe.add(op_id)
+        if cap == "task":
+            # Its executor runs the task's text as a script, and the check passes once that has had its effect.
+            script = "exit 1" if fails == FOR_EVER else "echo $key >> sent; echo $key >> effects; sleep 0.02; echo $$"
+            task = cel(f"""'key="' + {key["$cel"]} + '"; set -f; {script}'""")
+            checked = {"check": ["grep", "-q", op_id, "effects"]} if dice.random() < 0.5 else {}
+            return {"op": "do", "op_id": op_id, "bind": f"r{op_id}", "task": task, "executor": "script", **checked}
         idempotent = is_safe and not cap.endswith(("look", "put"))
         return do(cap, args, op_id=op_id, bind=f"r{op_id}", retry=dice.choice([0, 0, 1]), idempotent=idempotent)
 

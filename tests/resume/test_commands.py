@@ -50,7 +50,7 @@ def harness(*args):
 
 
 def test_a_sample_of_the_crash_harness():
-    done = harness("--kill=6", "--provider=1", "--connection=1", "--disk=1", "--seed=2", "--most-faults=3")
+    done = harness("--kill=6", "--provider=1", "--connection=1", "--disk=1", "--stop=1", "--seed=2", "--most-faults=3")
     assert done.returncode == 0, done.stderr
     assert events_of(done.stdout)[-1]["kill"] >= 6
 

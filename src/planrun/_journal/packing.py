@@ -21,6 +21,7 @@ _LARGE_EVENT = 1024
 # Each level that is searched for known values is encoded once more.
 _DEEPEST = 6
 _RECENT_TEXTS = 4
+_FEW = 32
 
 _encode = msgspec.json.encode
 
@@ -65,7 +66,9 @@ class Packer:
 
     def _body(self, event: Event) -> bytes:
         result = event.result
-        is_plain = result is None or (len(result.text) < _LARGE_EVENT and not result.items)
+        is_plain = result is None or (
+            len(result.text) < _LARGE_EVENT and not result.items and not self._is_kept(result.data)
+        )
         if is_plain and len(body := _encode(event)) < _LARGE_EVENT:
             return body
         body = b""  # It may be as large as the value.
@@ -100,6 +103,9 @@ class Packer:
         if not isinstance(value, dict | list):
             return None
         return id(value) if id(value) in self._by_identity else _digest(value)
+
+    def _is_kept(self, value: Json) -> bool:
+        return id(value) in self._by_identity
 
     def _known(self, value: Json, key: str | bytes | int) -> Reference | None:
         if isinstance(key, int):
@@ -151,7 +157,7 @@ class Packer:
         elif isinstance(value, dict | list) and (digest := _digest(value)):
             self._by_content.setdefault(digest, reference)
             self._by_content.setdefault(_digest(value, "sorted") or digest, (*reference, ("sorted",)))
-            for key, item in _children(value) if depth < _DEEPEST else ():
+            for key, item in _searchable(value, depth):
                 self._search(item, (*reference, key), depth + 1)
 
     def _store(self, value: Json) -> Reference:
@@ -166,7 +172,7 @@ class Packer:
     def _without_known(self, container: Json, place: Place, holes: Holes) -> Json:
         """Large texts are taken out even if they are new."""
         rest = container.copy()
-        for name, item in _children(container) if len(place) < _DEEPEST else ():
+        for name, item in _searchable(container, len(place)):
             if not (key := self._key(item)):
                 continue
             if reference := self._known(item, key) or (isinstance(item, str) and self._store(item)):
@@ -193,13 +199,39 @@ def _children(container: Json) -> Iterator[tuple[str | int, Json]]:
     return ((key, item) for key, item in container.items() if isinstance(key, str))
 
 
+def _searchable(container: Json, depth: int) -> Iterable[tuple[str | int, Json]]:
+    """Among many children, the small ones are sifted out in the quickest way."""
+    children = _children(container) if depth < _DEEPEST else ()
+    return children if len(container) <= _FEW else (each for each in children if len(_encode(each[1])) >= _LARGE)
+
+
 def _digest(container: Json, order: Any = None) -> bytes | None:
-    """Of its JSON, which tells 1 from 1.0 and true, and one order of keys from another. None if it is small."""
+    """It tells 1 from 1.0 and true, and one order of keys from another. None if the container is small."""
+    digest, size = sha256(), 0
     try:
-        encoded = _encode(container, order=order)
+        for piece in _pieces(container, order, 0):
+            digest.update(piece)
+            size += len(piece)
     except TypeError:  # Keys that cannot be sorted.
         return None
-    return sha256(encoded).digest() if len(encoded) >= _LARGE else None
+    return digest.digest() if size >= _LARGE else None
+
+
+def _pieces(value: Json, order: Any, depth: int) -> Iterator[bytes]:
+    """Much like its JSON, but never all of a large value at once."""
+    if isinstance(value, str) and len(value) > PART_SIZE:
+        yield from (_encode(value[start : start + PART_SIZE]) for start in range(0, len(value), PART_SIZE))
+    elif isinstance(value, list) and len(value) > _FEW:
+        step = len(value) // _FEW
+        yield from (_encode(value[start : start + step], order=order) for start in range(0, len(value), step))
+    elif isinstance(value, dict | list) and len(value) <= _FEW and depth < _DEEPEST:
+        keys = list(range(len(value))) if isinstance(value, list) else sorted(value) if order else list(value)
+        yield (b"[" if isinstance(value, list) else b"{") + _encode(keys)
+        for key in keys:
+            yield from _pieces(value[key], order, depth + 1)
+            yield b","
+    else:
+        yield _encode(value, order=order)
 
 
 def _are_lines_of(text: str, value: Json) -> bool:
@@ -217,6 +249,8 @@ def _is_json_of(text: str, value: Json, order: Any) -> bool:
 
 def _reads_as(source: str | Raw, value: Json, order: Any, depth: int = 0) -> bool:
     """Piece by piece, since a second copy of many small rows would take several times the room of their text."""
+    if isinstance(value, str):
+        return bool(msgspec.json.decode(source) == value)
     if len(source) < PART_SIZE or depth == _DEEPEST or not isinstance(value, dict | list):
         return _encode(msgspec.json.decode(source), order=order) == _encode(value)
     pieces: Any = msgspec.json.decode(source, type=list[Raw] if isinstance(value, list) else dict[str, Raw])

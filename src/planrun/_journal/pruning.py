@@ -16,7 +16,7 @@ import apsw
 from planrun._journal.connection import begin, committing
 from planrun._journal.database import NO_ROOM, draw_on_reserve, fill_reserve, rows_of
 from planrun._journal.ownership import owner_of, sweep
-from planrun._journal.waiting import LOCKED, patiently
+from planrun._journal.waiting import LOCKED, patiently, warn
 
 # An event with holes is the first item of a list.
 _OLD = """
@@ -30,6 +30,7 @@ _LEFT_OVER = "SELECT run FROM plans WHERE run NOT IN (SELECT id FROM runs)"
 # Live runs share the journal, and have to get their turn to write.
 _MOST_ROWS_A_STEP = 2048
 _ROWS_FOR_A_RUN = 8
+_TABLES = {"events": "seq DESC", "parts": "value DESC, part DESC", "plans": "run"}
 
 
 def prune(database: apsw.Connection, journal: Path, before: float, dry_run: bool) -> list[str]:
@@ -37,11 +38,11 @@ def prune(database: apsw.Connection, journal: Path, before: float, dry_run: bool
     if dry_run:
         return [run_id for number, run_id, started in old if not owner_of(journal, number, started)]
     draw_on_reserve(journal)
-    database.execute("PRAGMA foreign_keys = OFF")
+    database.execute("PRAGMA foreign_keys = OFF; PRAGMA cache_spill = OFF")
     try:
         return _Pruning(database, journal).delete(old, before)
     finally:
-        database.execute("PRAGMA foreign_keys = ON")
+        database.execute("PRAGMA foreign_keys = ON; PRAGMA cache_spill = ON")
         fill_reserve(journal)
 
 
@@ -50,21 +51,28 @@ class _Pruning:
         self._database = database
         self._journal = journal
         self._rows = _MOST_ROWS_A_STEP
+        self._is_tight = False
 
     def delete(self, old: list[Any], before: float) -> list[str]:
-        self._empty_the_log()
+        self._checkpoint("TRUNCATE")
         pruned: list[str] = []
         while old:
             gone, old = self._step(partial(self._delete_runs, old, before))
             pruned += gone
+        try:
+            self._clear_away()
+        except NO_ROOM:
+            warn("There is no room to give back all the space in %s. Free a little, and prune again.", self._journal)
+        self._checkpoint("TRUNCATE")
+        sweep(self._journal)
+        return pruned
+
+    def _clear_away(self) -> None:
         left = [run for (run,) in patiently(self._journal, partial(rows_of, self._database, _LEFT_OVER))]
         while left:
             del left[len(left) - self._step(partial(self._delete_rows, left)) :]
         while self._step(self._give_back):
             pass
-        self._empty_the_log()
-        sweep(self._journal)
-        return pruned
 
     def _step(self, work: Callable[[], Any]) -> Any:
         """One transaction. Where there is no room for it, a smaller one is tried."""
@@ -72,16 +80,24 @@ class _Pruning:
             try:
                 patiently(self._journal, partial(begin, self._database))
                 with committing(self._database):
-                    return work()
+                    done = work()
+                    if self._is_tight:
+                        self._give_back()  # Pages that are cut off in the same transaction are never written.
+                return done
             except NO_ROOM:
                 if self._rows == 1:
                     raise
-                self._rows = max(1, self._rows // 2)
-                self._empty_the_log()
+                self._rows //= 2 if self._is_tight else 1
+                self._is_tight = True
+            finally:
+                self._checkpoint("PASSIVE")
 
-    def _empty_the_log(self) -> None:
-        with suppress(*NO_ROOM, *LOCKED):
-            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    def _checkpoint(self, mode: str) -> None:
+        try:
+            with suppress(*LOCKED):
+                self._database.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+        except NO_ROOM:
+            self._is_tight = True
 
     def _delete_runs(self, old: list[Any], before: float) -> tuple[list[str], list[Any]]:
         """Those that it deleted, and those that it has not come to."""
@@ -99,10 +115,10 @@ class _Pruning:
         """From the end of the list. Gives the number of runs of which nothing is left."""
         allowed = self._rows
         for done, run in enumerate(reversed(runs)):
-            for table in ("parts", "events", "plans"):
+            for table, newest_first in _TABLES.items():
                 if not allowed:
                     return done
-                some = f"SELECT rowid FROM {table} WHERE run = ? LIMIT ?"
+                some = f"SELECT rowid FROM {table} WHERE run = ? ORDER BY {newest_first} LIMIT ?"
                 self._database.execute(f"DELETE FROM {table} WHERE rowid IN ({some})", [run, allowed])
                 allowed -= self._database.changes()
         return len(runs)

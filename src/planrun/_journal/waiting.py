@@ -21,6 +21,13 @@ _SILENT_SECONDS = 2
 _SECONDS_AFTER_CANCEL = 3
 
 
+def warn(message: str, journal: Path) -> None:
+    """Where nobody has set up a log, as on the command line, Python prints it on stderr."""
+    import logging  # `ps` and `cancel` seldom need it.
+
+    logging.getLogger("planrun").warning(message, journal)
+
+
 class Patience:
     """A run that is cancelled waits a little longer, in the hope of recording its end."""
 
@@ -55,10 +62,8 @@ class Wait:
 
     def go_on(self) -> None:
         if not self._is_told and time.monotonic() - self.since > _SILENT_SECONDS:
-            import logging  # `ps` and `cancel` seldom need it.
-
             self._is_told = True
-            logging.getLogger("planrun").warning(
+            warn(
                 "Waiting for the journal %s, which another process has locked. "
                 "If that one is suspended, continue it (fg, or kill -CONT) or end it.",
                 self._journal,

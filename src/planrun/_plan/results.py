@@ -1,7 +1,7 @@
 """How a node ended: its state, what became of its work, why it failed, and its output."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -74,6 +74,9 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def lines(self) -> list[str]:
         return _LINE.findall(self.text)
+
+    def _each_line(self) -> Iterator[str]:
+        return (found[0] for found in _LINE.finditer(self.text))
 
     @property
     def content(self) -> list[Json]:

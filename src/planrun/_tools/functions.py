@@ -162,12 +162,12 @@ def _result_of(tool: Tool, value: object) -> Result:
     if value is None:
         return _NOTHING
     try:
-        encoded = msgspec.json.encode(value, enc_hook=_plain)
-        data = msgspec.json.decode(encoded)
+        text = msgspec.json.encode(value, enc_hook=_plain).decode()
+        data = msgspec.json.decode(text)
     except (TypeError, ValueError, RecursionError) as error:
         message = encodable(f"{tool.cap} ran, but what it returned cannot be kept: {error}.")
         return failed("UNKNOWN", message, "Return text, or values that JSON can hold.", "finished")
-    return succeeded(data) if isinstance(data, str) else Result("succeeded", "finished", None, encoded.decode(), data)
+    return succeeded(data) if isinstance(data, str) else Result("succeeded", "finished", None, text, data)
 
 
 def _raised(tool: Tool, error: BaseException) -> Result:

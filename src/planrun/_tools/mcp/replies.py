@@ -4,6 +4,7 @@ import re
 from http import HTTPStatus
 
 import mcp_types
+import msgspec
 from mcp.shared.exceptions import MCPError
 
 from planrun._plan.results import Effect, FailureKind, Result, failed, kind_of_status, succeeded, too_large, with_output
@@ -62,7 +63,9 @@ def result_of(reply: mcp_types.CallToolResult, most_bytes: int) -> Result:
     if _size(reply, text) > most_bytes:
         return too_large(most_bytes, "finished")
     just_text = bool(text) and blocks == [{"type": "text", "text": text}]
-    output = succeeded(text, reply.structured_content, None if just_text else blocks)
+    # This is how the SDK's servers repeat a tool's text, and one copy will do.
+    structured = {"result": text} if reply.structured_content == {"result": text} else reply.structured_content
+    output = succeeded(text, structured, None if just_text else blocks)
     if not reply.is_error:
         return output
     message = shorten(text.strip(), _LONGEST_MESSAGE) or "The tool reported an error, and gave no text."
@@ -76,7 +79,7 @@ def _size(reply: mcp_types.CallToolResult, text: str) -> int:
     others = sum(
         len(block.model_dump_json()) for block in reply.content if not isinstance(block, mcp_types.TextContent)
     )
-    structured = len(reply.model_dump_json(include={"structured_content"})) if reply.structured_content else 0
+    structured = len(msgspec.json.encode(reply.structured_content)) if reply.structured_content else 0
     return max(len(text.encode()) + others, structured)
 
 

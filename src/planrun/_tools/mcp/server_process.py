@@ -19,7 +19,7 @@ class ServerProcess:
         self._longest_line = longest_line
         self._line = bytearray()
         self._stderr = b""
-        self.lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.lines: asyncio.Queue[bytearray | None] = asyncio.Queue()
         """None follows the last line."""
         self.overflowed = False
 
@@ -55,7 +55,7 @@ class ServerProcess:
         # Its exit code and its last output belong in the failure of the calls that are waiting.
         await asyncio.wait([child.exited], timeout=_EXIT_SECONDS)
         await child.drain()
-        self.lines.put_nowait(bytes(self._line))
+        self.lines.put_nowait(self._line.copy())
         self.lines.put_nowait(None)
 
     def _on_stdout(self, data: bytes) -> None:
@@ -63,8 +63,9 @@ class ServerProcess:
             return
         *ends, rest = data.split(b"\n")
         for end in ends:
-            self.lines.put_nowait(bytes(self._line + end))
-            self._line.clear()
+            self._line += end
+            self.lines.put_nowait(self._line)
+            self._line = bytearray()
         self._line += rest
         if len(self._line) > self._longest_line:
             self.overflowed = True

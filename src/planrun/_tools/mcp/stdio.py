@@ -11,12 +11,15 @@ from typing import Self
 
 import anyio
 import mcp_types
+import msgspec
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
 
 from planrun._tools.mcp.delivery import DELIVERY, Delivery
 from planrun._tools.mcp.messages import salvage
 from planrun._tools.mcp.server_process import ServerProcess
+
+_LONG_LINE = 1024 * 1024
 
 
 class _Writer:
@@ -56,11 +59,17 @@ async def stdio_transport(
 async def _read(process: ServerProcess, to_session: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
     with to_session, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
         while (line := await process.lines.get()) is not None:
-            for message in _parse(line):
-                await to_session.send(SessionMessage(message))
+            messages = list(_parse(line))
+            line.clear()  # It may be large, and the next may be long in coming.
+            while messages:
+                await to_session.send(SessionMessage(messages.pop(0)))
 
 
-def _parse(line: bytes) -> Iterable[mcp_types.JSONRPCMessage]:
+def _parse(line: bytearray) -> Iterable[mcp_types.JSONRPCMessage]:
+    if len(line) > _LONG_LINE:
+        # validate_json would hold each text three times over.
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return [mcp_types.jsonrpc_message_adapter.validate_python(msgspec.json.decode(line), by_name=False)]
     try:
         return [mcp_types.jsonrpc_message_adapter.validate_json(line, by_name=False)]
     except ValueError:

@@ -158,14 +158,28 @@ def _output_of(result: Result, run: str, view: RunView) -> Iterator[Line]:
     if is_task := any(task and task.data == result.data for task in tasks):
         yield _receipt(result.data), ""
     use_text = result.data is None or is_command or is_task
-    whole = result.text if use_text else result.data if isinstance(result.data, str) else as_json(result.data, indent=2)
-    if not whole.strip() and result.items:
+    whole = result.text if use_text else result.data if isinstance(result.data, str) else _start_of(result.data)
+    is_blank = not whole or whole.isspace()
+    if is_blank and result.items:
         yield f"\nEach step's output: planrun show {run} OP", "dim"
-    if whole.strip():
+    if not is_blank:
         lines = _first_lines(harmless(whole[:100_000]))
         yield "\n" + "\n".join(lines), ""
         if any(line.endswith("…") for line in lines):
             yield f"\nThe whole result is the last line of: planrun show {run} --json", "dim"
+
+
+def _start_of(data: Json) -> str:
+    return as_json(_cut(data, iter(range(2 * _MOST_LINES))), indent=2)
+
+
+def _cut(value: Json, lines: Iterator[int]) -> Json:
+    """Without what would come after so many lines, since a large value is costly to lay out."""
+    if isinstance(value, dict):
+        return {key: _cut(item, lines) for (key, item), _ in zip(value.items(), lines, strict=False)}
+    if isinstance(value, list):
+        return [_cut(item, lines) for item, _ in zip(value, lines, strict=False)]
+    return value[:4000] if isinstance(value, str) else value
 
 
 def details_of(run_id: str, row: Row) -> Iterator[Line]:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from planrun._faces.cli.display.ending import ending_of
+from planrun._faces.cli.display.json_events import say_events
 from planrun._faces.cli.display.questions import how_to_answer, question_text
-from planrun._faces.cli.display.text import arguments, as_json, duration, say, title
+from planrun._faces.cli.display.text import arguments, duration, say, title
 from planrun._plan.wording import one_line
 from planrun._record.events import (
     Asked,
@@ -26,8 +27,7 @@ class JsonLines:
     is_animated = False
 
     def update(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            say("\n".join(as_json(flatten(entry).to_dict()) for entry in entries))
+        say_events(map(flatten, entries))
 
     def stand_back(self, is_asked: bool) -> None:
         """It never redraws."""

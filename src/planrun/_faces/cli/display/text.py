@@ -27,14 +27,16 @@ def as_json(value: Json, indent: int = -1) -> str:
     """JSON in which nothing is left raw that a terminal obeys, or that a reader could take for a line end."""
     encoded = msgspec.json.encode(value)
     encoded = msgspec.json.format(encoded, indent=indent) if indent >= 0 else encoded
+    if encoded.isascii() and b"\x7f" not in encoded:  # Far quicker than the search.
+        return encoded.decode()
     return _RAW_IN_JSON.sub(lambda raw: b"\\u%04x" % ord(raw[0].decode()), encoded).decode()
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
+def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
     """Write a line. A reader that has gone away is no reason to abandon a run."""
     stream = stream or sys.stdout
     try:
-        print(text, file=stream, flush=True)
+        print(text, end=end, file=stream, flush=True)
     except OSError as error:
         silence(stream)
         if not isinstance(error, BrokenPipeError):
