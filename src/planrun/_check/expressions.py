@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 from planrun._plan.errors import Mistake
@@ -56,7 +56,8 @@ class _TurnNames:
     def _pass_over(self, *_: object, **__: object) -> None:
         pass
 
-    value = item_of = in_order = side_by_side = _pass_over
+    value = item_of = in_order = side_by_side = unknown = _pass_over
+    apart = nullcontext
 
     @contextmanager
     def turn(self, names: Mapping[str, None]) -> Iterator[None]:
@@ -123,6 +124,15 @@ class _Checker:
 
     def item_of(self, value: None) -> None:
         """Nothing is known of values."""
+
+    def unknown(self) -> None:
+        pass
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        outer, self._names = self._names, ChainMap({"input": False})
+        yield
+        self._names = outer
 
     def turn(self, names: Mapping[str, None]) -> AbstractContextManager[None]:
         return self._seeing(dict.fromkeys(names, False))

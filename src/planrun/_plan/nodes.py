@@ -28,6 +28,9 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
     bind: str | None = None
     timeout: float | None = None
     lock: str | None = None
+    expect: Json = None
+    inputs: dict[str, Json] | None = None
+    """On the root of a plan, the JSON Schema of each input."""
 
     @property
     def title(self) -> str:

@@ -87,6 +87,12 @@ class Reader(Protocol[_T]):
     def turn(self, names: Mapping[str, _T]) -> AbstractContextManager[None]:
         """Within the block `names` are seen, and what is bound is not seen outside."""
 
+    def apart(self) -> AbstractContextManager[None]:
+        """The block is another plan. It sees none of this one's names, and its `input` is what its root declares."""
+
+    def unknown(self) -> _T:
+        """For a value of which nothing can be known."""
+
 
 class Operator(Node, kw_only=True):
     about: ClassVar[str]
