@@ -1,6 +1,7 @@
 """Notices a journal that is deleted or replaced while it is open."""
 
 import os
+import time
 from pathlib import Path
 
 import apsw
@@ -10,6 +11,8 @@ from planrun._journal.waiting import patiently
 from planrun._plan.errors import JournalError
 
 _STAMP_BYTES = 32
+_SECOND = 10**9
+_TICK = _SECOND // 50
 
 
 class Identity:
@@ -27,6 +30,8 @@ class Identity:
             raise damaged(path, "it has no stamp")
         self._name, self._stamp_at = found[0][:16].encode(), found[1] - _STAMP_BYTES
         self._files = [str(file) for file in files_of(path)[:3]]
+        self._folder = str(files_of(path)[0].parent)
+        self._folder_seen: tuple[int, int] | None = None
         self._inodes = self._inodes_now()
         # Through SQLite, which knows how to close a file without dropping its locks on it.
         flags = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY
@@ -41,7 +46,7 @@ class Identity:
 
     def require_same(self) -> None:
         """After a commit, it says that whoever opens the journal will find that commit."""
-        if self._is_lost or self._inodes_now() != self._inodes or not self._has_its_stamp():
+        if self._is_lost or not self._has_its_files() or not self._has_its_stamp():
             self._is_lost = True
             # What is in the log must not be written over another journal.
             self._database.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
@@ -52,6 +57,21 @@ class Identity:
 
     def close(self) -> None:
         self._file.xClose()
+
+    def _has_its_files(self) -> bool:
+        """On Linux, a look at the log makes its next sync slower. So it looks only if the folder has changed."""
+        now = time.time_ns()
+        try:
+            folder = os.stat(self._folder)  # noqa: PTH116
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        changed = folder.st_ctime_ns
+        if (folder.st_ino, changed) == self._folder_seen:
+            return True
+        # A second change within one tick of the file system's clock would leave the same time.
+        is_settled = now - changed > (_TICK if changed % _SECOND else 2 * _SECOND)
+        self._folder_seen = (folder.st_ino, changed) if is_settled else None
+        return self._inodes_now() == self._inodes
 
     def _inodes_now(self) -> list[int] | None:
         try:
