@@ -149,7 +149,16 @@ async def test_a_result_is_a_whole_record(play):
         "lines": ["[1,", '"é"]'],
         "data": [1, "é"],
         "content": [{"type": "text", "text": text}],
+        "structured": None,
+        "resources": [],
     }
+
+
+async def test_structured_content_passes_through_operators_and_outlasts_a_computed_result(play):
+    inner = sequence(fallback(echo({"rows": [1, 2]})), result="'other'", bind="x")
+    ran = await play(sequence(inner, echo(cel("[x.data, x.structured.rows, x.resources]"))))
+    assert ran.result.structured == ["other", [1, 2], []]
+    assert ran.result.structured is ran.result.data
 
 
 async def test_events_are_numbered_plain_json_from_start_to_completion(play):

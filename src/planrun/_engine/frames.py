@@ -5,14 +5,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Protocol, Self, TypeAlias, TypeVar
 
-from msgspec.structs import replace
-
 from planrun._engine.host import Host
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Json, Node
 from planrun._plan.operator import Frame, Operator
-from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, combined_effect, own_fault
+from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, combined_effect, own_fault, with_data
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of
@@ -87,7 +85,7 @@ class _Frame:
         if (template := self.instance.node.result) is None or not result.ok:
             return result
         try:
-            return replace(result, data=await self.evaluate("result", template, object))
+            return with_data(result, await self.evaluate("result", template, object))
         except Mistake as mistake:
             return bad_arguments(mistake, result.effect)
 
@@ -183,7 +181,7 @@ class ReplayFrame(_Frame):
     async def with_data(self, result: Result) -> Result:
         end = self.instance.end
         if self.instance.node.result is not None and end.ok and result.ok:
-            return replace(result, data=end.data[self.turns[-1]])
+            return with_data(result, end.data[self.turns[-1]])
         return await super().with_data(result)
 
     async def branches(self, at_once: int | None, decides: _Decides, cancels: bool) -> tuple[list[Result], int | None]:

@@ -67,7 +67,8 @@ class Packer:
     def _body(self, event: Event) -> bytes:
         result = event.result
         is_plain = result is None or (
-            len(result.text) < _LARGE_EVENT and not result.items and not self._is_kept(result.data)
+            len(result.text) < _LARGE_EVENT
+            and not (result.items or self._is_kept(result.data) or self._is_kept(result._structured))
         )
         if is_plain and len(body := _encode(event)) < _LARGE_EVENT:
             return body

@@ -35,10 +35,16 @@ FailureKind: TypeAlias = Literal[
     "UPSTREAM_DOWN",
 ]
 
+_Repeats: TypeAlias = Literal["data", "wrapped data", "wrapped text"]
+"""The SDK's servers wrap what is not an object as `{"result": ...}`."""
+
 ACTIVE = ("running", "paused")
 """The states of a node, or a run, that has begun and not ended."""
 UNFINISHED: frozenset[State] = frozenset({"pending", "running", "paused"})
-RECORD_FIELDS = ("ok", "state", "effect", "failure", "text", "lines", "data", "content", "items")
+RECORD_FIELDS = (
+    *("ok", "state", "effect", "failure"),
+    *("text", "lines", "data", "content", "structured", "resources", "items"),
+)
 
 _EFFECTS_BY_WEIGHT: tuple[Effect, ...] = ("unknown", "stopped", "finished")
 _LINE = re.compile(r"[^\r\n]+")
@@ -66,6 +72,9 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """None where `text` says it all, so that a large text is not held and stored twice."""
     _is_lost: bool = msgspec.field(default=False, name="lost")
     """Whether a write in it may have succeeded, and failed only because its result could not be kept."""
+    _structured: Json = msgspec.field(default=None, name="structured")
+    _repeats: _Repeats | None = msgspec.field(default=None, name="repeats")
+    """In place of `_structured`, where that only says again what is here. So change `data` by `with_data`."""
 
     @property
     def ok(self) -> bool:
@@ -83,6 +92,25 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
         if self._blocks is not None:
             return self._blocks
         return [{"type": "text", "text": self.text}] if self.text else []
+
+    @property
+    def structured(self) -> Json:
+        """The tool's structured content, whatever its text says."""
+        if self._repeats is None:
+            return self._structured
+        if self._repeats == "data":
+            return self.data
+        return {"result": self.text if self._repeats == "wrapped text" else self.data}
+
+    @property
+    def resources(self) -> list[Json]:
+        """The embedded resources, and the links to others."""
+        found: list[Json] = []
+        for block in self._blocks or ():
+            match block:
+                case {"type": "resource", "resource": resource} | {"type": "resource_link", **resource}:
+                    found.append(resource)
+        return found
 
     def __getitem__(self, name: str) -> Json:
         if name == "items":
@@ -156,11 +184,41 @@ def parse_container(text: str) -> Json:
 
 def succeeded(text: str, structured: Json = None, blocks: list[Json] | None = None) -> Result:
     data = parse_container(text)
-    return Result("succeeded", "finished", None, text, structured if data is None else data, None, blocks)
+    result = Result("succeeded", "finished", None, text, structured if data is None else data, None, blocks)
+    if structured is None:
+        return result
+    repeats = _what_it_repeats(structured, result)
+    return msgspec.structs.replace(result, _structured=None if repeats else structured, _repeats=repeats)
+
+
+def _what_it_repeats(structured: Json, result: Result) -> _Repeats | None:
+    if _are_the_same(structured, result.data):
+        return "data"
+    if structured == {"result": result.text}:
+        return "wrapped text"
+    return "wrapped data" if _are_the_same(structured, {"result": result.data}) else None
+
+
+def _are_the_same(one: Json, other: Json) -> bool:
+    """Python alone would take 1, 1.0 and true for one value."""
+    encode = msgspec.json.Encoder(order="sorted").encode
+    return one is other or (one == other and encode(one) == encode(other))
+
+
+def with_value(result: Result, text: str, value: Json) -> Result:
+    """`result`, of a tool whose `data` and `structured` are always one value."""
+    return msgspec.structs.replace(result, text=text, data=value, _repeats="data")
+
+
+def with_data(result: Result, data: Json) -> Result:
+    """`result`, with other data and the same structured content."""
+    if result._repeats in (None, "wrapped text"):
+        return msgspec.structs.replace(result, data=data)
+    return msgspec.structs.replace(result, data=data, _structured=result.structured, _repeats=None)
 
 
 def with_output(result: Result, source: Result) -> Result:
-    """`result`, with the text, data and content of `source`."""
+    """`result`, with all the output of `source`."""
     return msgspec.structs.replace(
         source, state=result.state, effect=result.effect, failure=result.failure, _is_lost=result._is_lost
     )

@@ -117,12 +117,15 @@ class Secrets:
     def redact_result(self, result: Result) -> Result:
         if self._whole is None:
             return result
-        text, data, blocks = map(self.redact, (result.text, result.data, result._blocks))
+        text, data, blocks, structured = map(
+            self.redact, (result.text, result.data, result._blocks, result._structured)
+        )
         if not result.ok:
             text = self._redact_ending(text)
             if isinstance(data, dict):
                 data = {key: self._redact_ending(item) if type(item) is str else item for key, item in data.items()}
-        return replace(result, failure=self.redact_failure(result.failure), text=text, data=data, _blocks=blocks)
+        failure = self.redact_failure(result.failure)
+        return replace(result, failure=failure, text=text, data=data, _blocks=blocks, _structured=structured)
 
     def _redact_ending(self, text: str) -> str:
         """A program may have been stopped halfway through writing a secret."""

@@ -13,7 +13,7 @@ import msgspec
 
 from planrun._plan.errors import ConfigError, Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.results import Result, bad_arguments, failed, succeeded
+from planrun._plan.results import Result, bad_arguments, failed, succeeded, with_value
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import encodable
 from planrun._tools.catalog import FUNCTIONS
@@ -39,7 +39,8 @@ class Functions:
         for name, body in functions.items():
             schema, types = _describe(name, body)
             self._functions[name] = _Function(body, inspect.iscoroutinefunction(body), types)
-            self._tools[name] = Tool(FUNCTIONS, name, inspect.getdoc(body) or "", schema, *safety_of(body))
+            about = FUNCTIONS, name, inspect.getdoc(body) or ""
+            self._tools[name] = Tool(*about, schema, *safety_of(body), output_schema=_output_schema(body))
 
     async def tools(self) -> Mapping[str, Tool]:
         return self._tools
@@ -90,9 +91,10 @@ def _describe(name: str, body: Callable[..., Any]) -> tuple[dict[str, Any], dict
         raise ConfigError(f"functions[{name!r}] cannot be called.")
     if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
         raise ConfigError(f"functions[{name!r}] is a generator, so a call would run none of it. Return a list.")
-    parameters = _parameters(body)
-    if parameters is None:
+    signature = _signature(body)
+    if signature is None:
         return {"type": "object"}, {}
+    parameters = signature.parameters.values()
     if any(each.kind is each.POSITIONAL_ONLY and each.default is each.empty for each in parameters):
         raise ConfigError(f"functions[{name!r}] has a positional-only parameter. A plan gives arguments by name.")
     named = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
@@ -107,11 +109,24 @@ def _describe(name: str, body: Callable[..., Any]) -> tuple[dict[str, Any], dict
     return schema | ({"$defs": definitions} if definitions else {}), types
 
 
-def _parameters(body: Callable[..., Any]) -> list[inspect.Parameter] | None:
+def _output_schema(body: Callable[..., Any]) -> dict[str, Any] | None:
+    """None for a text, which is the result's `text` and has no structure."""
+    signature = _signature(body)
+    returned = signature.return_annotation if signature else None
+    if hasattr(returned, "model_json_schema"):
+        with suppress(TypeError, RuntimeError):  # A field may have no schema.
+            return dict(returned.model_json_schema(mode="serialization", by_alias=False))  # type: ignore[union-attr]
+    if returned is None or not _has_schema(returned):
+        return None
+    schema = msgspec.json.schema(returned, schema_hook=_other_schema)
+    return None if not schema or schema.get("type") == "string" else schema
+
+
+def _signature(body: Callable[..., Any]) -> inspect.Signature | None:
     # Annotations in quotes may name what exists only for a type checker, and some built-in functions have no signature.
     for signature in (partial(inspect.signature, eval_str=True), inspect.signature):
         with suppress(AttributeError, NameError, SyntaxError, TypeError, ValueError):
-            return list(signature(body).parameters.values())
+            return signature(body)
     return None
 
 
@@ -167,7 +182,7 @@ def _result_of(tool: Tool, value: object) -> Result:
     except (TypeError, ValueError, RecursionError) as error:
         message = encodable(f"{tool.cap} ran, but what it returned cannot be kept: {error}.")
         return failed("UNKNOWN", message, "Return text, or values that JSON can hold.", "finished")
-    return succeeded(data) if isinstance(data, str) else Result("succeeded", "finished", None, text, data)
+    return succeeded(data) if isinstance(data, str) else with_value(_NOTHING, text, data)
 
 
 def _raised(tool: Tool, error: BaseException) -> Result:

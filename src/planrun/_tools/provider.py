@@ -31,6 +31,8 @@ class Tool:
     """Those two, where they are not among the provider's tools."""
     _confirms_stops: bool = field(default=True, repr=False)
     """Whether a job that is reported as cancelled has stopped working."""
+    output_schema: dict[str, Any] | None = None
+    """The JSON Schema of its result's `structured`, if it declares one."""
 
     @property
     def cap(self) -> str:

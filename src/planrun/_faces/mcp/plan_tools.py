@@ -69,7 +69,7 @@ class PlanTools:
         self,
         run: str,
         op_id: str = "",
-        part: Literal["", "text", "data", "args", "content"] = "",
+        part: Literal["", "text", "data", "args", "content", "structured", "resources"] = "",
         offset: Count = 0,
         limit: Count = _PAGE,
         wait_ms: Count = 0,

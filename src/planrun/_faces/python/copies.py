@@ -25,10 +25,11 @@ class Copier:
         return event
 
     def _result(self, result: Result) -> Result:
-        if result.data is None and result._blocks is None and result.items is None:
+        if result.data is None and result._blocks is None and result._structured is None and result.items is None:
             return result
         items = result.items and list(map(self._result, result.items))
-        return replace(result, data=self._value(result.data), _blocks=self._value(result._blocks), items=items)
+        data, blocks, structured = map(self._value, (result.data, result._blocks, result._structured))
+        return replace(result, data=data, _blocks=blocks, _structured=structured, items=items)
 
     def _value(self, value: Json) -> Json:
         if not isinstance(value, dict | list):

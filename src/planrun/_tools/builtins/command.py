@@ -3,10 +3,8 @@
 import shutil
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from planrun._plan.nodes import Json
-from planrun._plan.results import Result, failed, too_large
+from planrun._plan.results import Result, failed, too_large, with_value
 from planrun._plan.stop import Stop
 from planrun._plan.wording import ending, shorten
 from planrun._process.runner import Command, Ended, NotStarted, Processes, describe_exit
@@ -28,7 +26,7 @@ async def result_of(
     if ended.overflowed:
         return too_large(most_bytes, ended.effect)
     verdict = _verdict(ended, shorten(shown, 60), stop)
-    return replace(verdict, text=ended.stdout, data={"exit_code": ended.code, "stderr": ended.stderr})
+    return with_value(verdict, ended.stdout, {"exit_code": ended.code, "stderr": ended.stderr})
 
 
 def _verdict(ended: Ended, shown: str, stop: Stop) -> Result:

@@ -67,6 +67,7 @@ TOOLS = {
             "run_command",
             "Run command (a shell line) or argv; text is stdout, and data has exit_code and stderr.",
             object_of({}, _COMMAND),
+            output_schema=object_of({"exit_code": {"type": ["integer", "null"]}, "stderr": {"type": "string"}}),
         ),
     )
 }

@@ -19,12 +19,18 @@ def with_jobs(tools: Mapping[str, Tool], configured: Mapping[str, JobTools]) -> 
     marked = dict(tools)
     for name, tool in tools.items():
         if named := configured.get(tool.cap):
-            marked[name] = replace(tool, job=(named.status, named.cancel))
+            marked[name] = _as_job(tool, (named.status, named.cancel), tools)
         elif name.rpartition("/")[2] not in ("status", "cancel"):
             job = (f"{name}/status", f"{name}/cancel")
             if not tools.keys().isdisjoint(job):
-                marked[name] = replace(tool, job=job)
+                marked[name] = _as_job(tool, job, tools)
     return marked
+
+
+def _as_job(tool: Tool, job: tuple[str, str], tools: Mapping[str, Tool]) -> Tool:
+    """A job's result is its last status, and not what its start answered."""
+    status = tools.get(job[0])
+    return replace(tool, job=job, output_schema=status.output_schema if status else None)
 
 
 def half_declared(tool: Tool, tools: Mapping[str, Tool]) -> Failure | None:

@@ -161,7 +161,8 @@ class Session:
     def _describe(self, tool: mcp_types.Tool) -> Tool:
         hints = tool.annotations or mcp_types.ToolAnnotations()
         read_only, idempotent = bool(hints.read_only_hint), bool(hints.idempotent_hint)
-        described = Tool(self._name, tool.name, tool.description or "", tool.input_schema, read_only, idempotent)
+        about = self._name, tool.name, tool.description or ""
+        described = Tool(*about, tool.input_schema, read_only, idempotent, output_schema=tool.output_schema)
         has_tasks = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
         return as_job(described) if has_tasks and runs_as_task(tool, self._client.server_capabilities) else described
 

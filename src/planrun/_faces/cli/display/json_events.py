@@ -40,7 +40,7 @@ def _line(event: Event) -> Iterator[str]:
 
 
 def _is_slight(result: Result) -> bool:
-    return not result.items and _weight([result.text, result.data, result._blocks]) < _PIECE
+    return not result.items and _weight([result.text, result.data, result._blocks, result._structured]) < _PIECE
 
 
 def _weight(values: list[Any]) -> int:
@@ -75,7 +75,12 @@ def _pieces(value: Json, level: int) -> Iterator[str]:
 
 def _fields_of(result: Result) -> dict[str, Any]:
     fields = replace(result, text="", items=None if result.items is None else []).to_dict()
-    fields |= {"text": result.text, "lines": result._each_line(), "content": result.content}
+    fields |= {
+        "text": result.text,
+        "lines": result._each_line(),
+        "content": result.content,
+        "structured": result.structured,
+    }
     return fields if result.items is None else fields | {"items": iter(result.items)}
 
 
