@@ -2,6 +2,7 @@
 
     python -m tests.fuzz.long_run text -max_total_time=240
     python -m tests.fuzz.long_run arena -max_total_time=240
+    python -m tests.fuzz.long_run expression -max_total_time=240
 
 The other flags are libFuzzer's. An input that raises, or that takes ten seconds, is left in the current directory.
 """
@@ -14,12 +15,18 @@ from tempfile import mkdtemp
 import atheris
 
 with atheris.instrument_imports(include=["planrun"]):
-    from tests.fuzz import targets
+    from tests.fuzz import expressions, targets
 
 
 def main(target, *flags):
     if target == "arena":
         seeds, feed = [plan.SerializeToString() for plan in targets.ARENAS], targets.decode_arena
+    elif target == "expression":
+        seeds = [text.encode() for text in expressions.EXPRESSIONS]
+
+        def feed(data):
+            expressions.try_expression(data.decode(errors="surrogateescape"))
+
     else:
         loop = asyncio.new_event_loop()
         runtime = loop.run_until_complete(targets.checker().__aenter__())
