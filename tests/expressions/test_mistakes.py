@@ -71,6 +71,11 @@ def test_a_mistake_shows_no_bulky_value():
     assert len(said) < 500
 
 
+@pytest.mark.parametrize("source", ["'\\\ud83d'", "row['\ud83d']"])
+def test_a_mistake_spells_out_half_an_emoji(source):
+    assert b"\\ud83d" in complaint_of(source).encode()
+
+
 def test_a_null_that_the_caller_cannot_use_is_explained():
     assert "loop.items.filter" in compile_expression("loop.data").null_hint(NAMES.__getitem__)
     assert not compile_expression("page.data").null_hint(NAMES.__getitem__)

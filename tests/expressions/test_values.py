@@ -138,6 +138,7 @@ def test_find_json_never_takes_a_part_for_the_whole(text):
         '\ufeff"name","note"\r\n"Zoë","a, b"\r\n\r\nAl\r\n,\r\n',
         "name;note;\rZoë;a, b;\rAl;;",
         "\nname\tnote\nZoë\ta, b\nAl\t",
+        "```csv\nname;note\nZoë;a, b\nAl;\n```\n",
         "sep=|\r\nname|note\r\nZoë|a, b\r\nAl|\r\n",
         'name , note\nZoë, "a, b"\nAl,',
     ],

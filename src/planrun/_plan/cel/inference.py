@@ -23,9 +23,11 @@ from planrun._plan.cel.tree import Node, text_literal
 from planrun._plan.cel.types import BOOL, DYN, INT, NEVER, NUMBER, STRING, Type, list_of, map_of, optional_of, union
 from planrun._plan.cel.values import kind_of
 from planrun._plan.errors import Mistake
-from planrun._plan.wording import suggest
+from planrun._plan.wording import encodable, suggest
 
 _FIXED_RESULTS = frozenset({"size", "string", "int", "double", "json", "timestamp", "duration"})
+# The first release's check let these have operands that they fail on, such as int(duration).
+_LOOSELY_DECLARED = frozenset({"int", "duration"})
 _PATTERN_TAKERS = frozenset({"matches", "regex.extract", "regex.extractAll", "regex.replace"})
 _TESTS = frozenset({"all", "exists", "exists_one", "existsOne"})
 _COMPARE = "Compare it: x != '', x != null, size(x) > 0."
@@ -65,7 +67,9 @@ class _Inference:
 
     def _note(self, node: Node, verb: str, reason: str, hint: str, severity: str) -> None:
         place = "" if node is self._program.tree else f" at {self._text(node)!r}"
-        self.findings.append((Mistake(f"{self._program.title} {verb}{place}: {reason}.", hint), severity))
+        self.findings.append(
+            (Mistake(f"{self._program.title} {verb}{place}: {encodable(reason)}.", encodable(hint)), severity)
+        )
 
     def fault(self, node: Node, reason: str, hint: str, *grounds: Type, always: bool = False) -> Type:
         if all(ground.certain for ground in grounds):
@@ -180,7 +184,8 @@ class _Inference:
         if not fitting:
             reason = f"{name} does not take {' and '.join(map(str, arguments))}"
             hint = operand_hint(name, [kind - {"null"} or kind for kind in kinds])
-            return self.fault(node, reason, hint, *arguments, always=all(map(_has_fixed_type, node.children)))
+            always = name not in _LOOSELY_DECLARED and all(map(_has_fixed_type, node.children))
+            return self.fault(node, reason, hint, *arguments, always=always)
         if name in _PATTERN_TAKERS and (pattern := text_literal(node.children[1])) is not None:
             try:
                 compiled(pattern)

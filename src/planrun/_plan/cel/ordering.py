@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from planrun._plan.cel.budget import Budget
@@ -61,15 +62,17 @@ def _ranked(budget: Budget, value: Value) -> tuple[str, Any]:
 def sort_by(budget: Budget, items: list[Value], keys: list[Any]) -> list[Value]:
     """A stable sort of the items by their keys."""
     budget.spend(len(items) * (6 + len(items).bit_length() // 2))
-    if items is keys:
-        return _sort(budget, items, None)
-    return list(map(items.__getitem__, _sort(budget, range(len(items)), keys.__getitem__)))
-
-
-def _sort(budget: Budget, items: Any, key: Callable[[Any], Any] | None) -> list[Any]:
     if len(items) <= _RUN:
-        return sorted(items, key=key)
-    # Sort it in runs, then merge the runs one range of keys at a time.
+        # Python asks for each item's key once, in order.
+        return sorted(items, key=None if items is keys else partial(next, iter(keys)))
+    if items is keys:
+        return _sort_in_parts(budget, items, None)
+    places = _sort_in_parts(budget, range(len(items)), keys.__getitem__)
+    return [items[at] for batch in budget.batches(places, 0) for at in batch]
+
+
+def _sort_in_parts(budget: Budget, items: Any, key: Callable[[Any], Any] | None) -> list[Any]:
+    """Sort it in runs, then merge the runs one range of keys at a time."""
     runs = []
     for start in range(0, len(items), _RUN // 4):
         budget.refill()

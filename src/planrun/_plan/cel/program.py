@@ -17,7 +17,7 @@ from planrun._plan.cel.tree import Node
 from planrun._plan.errors import Mistake
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result
-from planrun._plan.wording import shorten
+from planrun._plan.wording import encodable, shorten
 
 Lookup = Callable[[str], Json]
 """Gives a name's value. A KeyError withholds it: that is an error which `&&` and `||` can absorb."""
@@ -51,7 +51,9 @@ class Program:
             hint = error.hint or syntax_hint(
                 source[source.rfind("${", 0, error.at) + 2 :] if noun == "template" else source, error.at
             )
-            raise Mistake(f"{self.title} is not valid: {error.reason}, at {_place(source, error.at)}.", hint) from None
+            raise Mistake(
+                f"{self.title} is not valid: {encodable(error.reason)}, at {_place(source, error.at)}.", hint
+            ) from None
         except RecursionError:  # The caller's own stack was deep already.
             raise Mistake(f"{self.title} is not valid: {TOO_DEEP[0]}.", TOO_DEEP[1]) from None
         self._slots = [UNSET] * (compiler.slots - FIRST_SLOT)
@@ -85,7 +87,7 @@ class Program:
             return as_json(budget, self._code([budget, lookup, *self._slots]))
         except EvaluationError as error:
             said, hint = explain(self.source, error)
-            raise Mistake(f"{self.title} failed{said}", hint) from None
+            raise Mistake(f"{self.title} failed{encodable(said)}", encodable(hint)) from None
         except Exhausted as error:
             raise Exhausted(f"{self.title} {error.message}.", error.hint) from None
         except OverflowError:

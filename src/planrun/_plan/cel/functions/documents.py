@@ -113,6 +113,8 @@ def _lenient(budget: Budget, text: str) -> Value:
 def _parse_csv(budget: Budget, text: str, delimiter: str = "") -> list[dict[str, str]]:
     budget.write(2 * len(text), text.isascii())
     text = text.removeprefix("\ufeff").rstrip("\x1a")
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        text = text.rstrip()[text.index("\n") : -3]
     if named := re.match(r"(?i)sep=(.)[\r\n]", text):  # Excel's own first line.
         text, delimiter = text[named.end() - 1 :], delimiter or named[1]
     if len(delimiter) > 1 or delimiter in ('"', "\n", "\r"):
