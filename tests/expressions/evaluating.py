@@ -2,10 +2,11 @@
 
 import pytest
 
-from planrun._plan.cel.budget import DEFAULT_COST, Budget
+from planrun._plan.cel.budget import Budget
 from planrun._plan.cel.program import compile_expression
 from planrun._plan.errors import Mistake
 from planrun._plan.results import NOT_REACHED, Failure, Result, succeeded
+from planrun._plan.settings import EXPRESSION_COST
 
 _BROKEN = Result("failed", "finished", Failure("TOOL_ERROR", "No stock.", ""))
 NAMES = {
@@ -26,7 +27,7 @@ NAMES = {
 }
 
 
-def value_of(source, cost=DEFAULT_COST, **more):
+def value_of(source, cost=EXPRESSION_COST, **more):
     names = NAMES | more
     return compile_expression(source, names).evaluate(names.__getitem__, Budget(cost))
 

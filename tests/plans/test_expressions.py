@@ -26,6 +26,8 @@ def value(literal, **keys):
         ("[duration('90s'), timestamp('2026-01-05T00:00:00Z')]", ["90s", "2026-01-05T00:00:00Z"]),
         ("9223372036854775807", 2**63 - 1),
         ("input.code", cel("1/0")),
+        ("[input.nul, head('a\\x00b', 3)]", ["a\0b", "a\0b"]),
+        ("lists.range(20000).all(x, true)", True),
     ],
 )
 async def test_an_expression_gives_plain_json(source, expected):
@@ -36,16 +38,13 @@ async def test_an_expression_gives_plain_json(source, expected):
     ("source", "said"),
     [
         ("input.n / 0", "divide by zero"),
-        ("input.nul", "NUL"),
-        ("head('a\\x00b', 3)", "NUL"),
-        ("input.huge", "out of range"),
+        ("input.huge + 1", "out of range"),
         ("json(1.0 / 0.0)", "JSON cannot hold"),
         ("input.row.?id", "orValue"),
         ("[input.row.?id]", "orValue"),
         ("sum(input.words)", "numbers"),
         ("input.row.idd", "Did you mean 'id'?"),
         ("'n' + input.n", "string(x)"),
-        ("lists.range(20000).all(x, true)", "10,000"),
     ],
 )
 async def test_an_expression_that_fails_fails_its_step_unstarted(source, said, workspace):

@@ -67,6 +67,16 @@ async def test_evaluated_arguments_are_judged_once_and_the_journal_has_the_rule(
     assert rules == {"fine": "1: args.path == 'b'", "bad": f"2: {rule.split(' ', 1)[1]}"}
 
 
+@pytest.mark.parametrize("options", [{}, {"options": None}])
+async def test_a_rule_that_asks_inside_a_missing_argument_denies(options):
+    async def send(options=None):
+        pass
+
+    rules = policy("deny has(args.options.to) && args.options.to != 'me'")
+    ran = await run_plan(do("python.send", cel(json.dumps(options))), config=rules, functions={"send": send})
+    assert "could not be evaluated, and so denies" in ran.result.failure.message
+
+
 async def test_an_argument_given_as_json_text_is_judged_as_it_is_sent():
     config = policy("deny args.argv == ['touch', 'a']")
     assert await problems_of(do("run_command", {"argv": '["touch", "a"]'}), config=config)

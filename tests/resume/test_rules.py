@@ -50,7 +50,7 @@ async def test_conditions_items_and_arguments_are_those_recorded(bench, monkeypa
     await bench.run(sequence(act("n", 1, bind="n"), act("no", when="n.data != 1"), loop), broken="b")
     evaluated = []
 
-    def evaluate(_, template, scope):
+    async def evaluate(_, template, scope, stop):
         evaluated.append(template)
         return {"key": "b", "value": "computed now"}
 

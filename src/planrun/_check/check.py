@@ -42,7 +42,7 @@ async def check_again(
 async def _check(
     root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, problems: Problems
 ) -> CheckedPlan:
-    evaluator = Evaluator(names_in(root))
+    evaluator = Evaluator(names_in(root), shared.limits.expression_cost)
     check_expressions(root, evaluator, inputs, shared.secrets, problems)
     tools = await _find_tools([call for call in steps if call.cap], catalog, shared, problems)
     if tasks := [call for call in steps if call.is_task]:

@@ -14,9 +14,9 @@ class CheckedPlan(NamedTuple):
     evaluator: Evaluator
 
 
-def checked_by_workers(root: Node, inputs: Mapping[str, Json]) -> CheckedPlan:
+def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: int) -> CheckedPlan:
     """For a workflow on Temporal. The workers checked its plan before it was started."""
-    return CheckedPlan(root, inputs, Evaluator(names_in(root)))
+    return CheckedPlan(root, inputs, Evaluator(names_in(root), expression_cost))
 
 
 def checked_step_by_step(root: Node) -> CheckedPlan:

@@ -6,19 +6,19 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 from planrun._plan.errors import Mistake
-from planrun._plan.expressions.evaluator import Evaluator, Undeclared
+from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import SECRET, markers
 from planrun._plan.nodes import CEL, Call, Json, Node, walk
 from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.results import RECORD_FIELDS
 from planrun._plan.secrets import Secrets
-from planrun._plan.wording import closest, kind_of, shorten, suggest
+from planrun._plan.wording import closest, shorten, suggest
 
 _InView: TypeAlias = ChainMap[str, bool]
 """The names in view, each with whether it stands for a result."""
 
-_WANTED: dict[type | None, tuple[str, str]] = {bool: ("BOOL", "true or false"), list: ("LIST", "a list")}
+_WANTED: dict[type | None, tuple[str, str]] = {bool: ("bool", "true or false"), list: ("list", "a list")}
 _FUNCTION_FOR = {
     "False": "Write false.",
     "None": "Write null.",
@@ -156,20 +156,19 @@ class _Checker:
                 self._problems.add(node.index, dotted(key, path), mistake.message, mistake.hint)
 
     def _mistakes(self, marker: dict[str, Json], names: _InView, wanted: tuple[str, str] | None) -> list[Mistake]:
-        source = marker[CEL]
-        if not isinstance(source, str):
-            return [Mistake(f"$cel takes an expression as text, not {kind_of(source)}.", "Put it in quotes.")]
+        from planrun._plan.cel import inference, types
+
         try:
-            program = self._evaluator.compile(source)
-        except Undeclared as undeclared:
-            return [Mistake(f"Nothing is called {name!r}.", self._instead(name, names)) for name in undeclared.names]
+            program = self._evaluator.compile(marker[CEL])
         except Mistake as mistake:
             return [mistake]
         self._optional_inputs.update(path[1] for path in program.tested if len(path) == 2 and path[0] == "input")
-        found = {wrong.message: wrong for path in program.paths if (wrong := self._path_mistake(path, names))}
-        mistakes = list(found.values())
-        if wanted and not program.compiled.return_type().name().startswith(("DYN", wanted[0])):
-            mistakes.append(Mistake(f"The expression {shorten(source)!r} does not give {wanted[1]}."))
+        paths = [read.path if read.dotted else read.path[:1] for read in program.reads]
+        found = {wrong.message: wrong for path in paths if (wrong := self._path_mistake(path, names))}
+        inferred = inference.infer(program, {})
+        mistakes = [*found.values(), *inferred.problems]
+        if wanted and inferred.type.kinds and not inferred.type.kinds & types.of_kind(wanted[0]).kinds:
+            mistakes.append(Mistake(f"The expression {shorten(program.source)!r} does not give {wanted[1]}."))
         return mistakes
 
     def _instead(self, name: str, names: _InView) -> str:
@@ -182,6 +181,10 @@ class _Checker:
 
     def _path_mistake(self, path: tuple[str, ...], names: _InView) -> Mistake | None:
         name, field = path[0], path[1] if len(path) > 1 else None
+        if name == "run" and name not in names:
+            return None
+        if name not in names and name not in self._evaluator._names:
+            return Mistake(f"Nothing is called {name!r}.", self._instead(name, names))
         if name not in names:
             hint = (
                 "A name is seen by the nodes that start after it: not by parallel siblings, nor outside its for_each."

@@ -3,6 +3,7 @@
 from typing import Any
 
 from planrun._check.kinds import kinds
+from planrun._plan.expressions.templates import TEMPLATE
 from planrun._plan.keys import COMMON, OPERATOR, Key
 from planrun._plan.nodes import CEL
 
@@ -69,8 +70,9 @@ def plan_schema() -> dict[str, Any]:
             **{word: describe(key) for word, key in shared.items()},
             "cel": {
                 "type": "object",
-                "properties": {CEL: {"type": "string"}},
-                "required": [CEL],
+                "properties": {CEL: {"type": "string"}, TEMPLATE: {"type": "string"}},
+                "minProperties": 1,
+                "maxProperties": 1,
                 "additionalProperties": False,
             },
         },

@@ -73,10 +73,11 @@ class _Frame:
         return self.instance.walker.limits
 
     async def evaluate(self, key: str, template: Json, wanted: type[_T]) -> _T:
-        value = await self.instance.walker.host.evaluate(template, self.scope)
+        host = self.instance.walker.host
+        value = await host.evaluate(template, self.scope, self.stop)
         if isinstance(value, wanted):
             return value
-        raise Mistake(f"{key} gave {kind_of(value)}, not {kind_of(wanted())}.", "Correct the expression.")
+        raise host.wrong_kind(key, template, self.scope, value, kind_of(wanted()))
 
     def turn(self, number: int, names: dict[str, Json]) -> Self:
         return type(self)(self.instance, (*self.turns, number), Scope(self.scope, names), self.stop)

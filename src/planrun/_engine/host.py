@@ -5,6 +5,7 @@ from typing import Protocol
 
 from planrun._engine.locks import Locks
 from planrun._plan.addresses import Address
+from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
@@ -19,8 +20,11 @@ class Host(Protocol):
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:
         """Run all the attempts of one step, and emit their events. A failure is a result, never an exception."""
 
-    async def evaluate(self, template: Json, scope: Scope) -> Json:
-        """Raises Mistake if an expression fails."""
+    async def evaluate(self, template: Json, scope: Scope, stop: Stop) -> Json:
+        """Raises Mistake if an expression fails, or is stopped. A long one heeds the stop's deadline too."""
+
+    def wrong_kind(self, key: str, template: Json, scope: Scope, value: Json, wanted: str) -> Mistake:
+        """For a value that its place does not take."""
 
     async def catch_up(self, stop: Stop) -> None:
         """Return once what has been emitted is recorded, or at the stop."""

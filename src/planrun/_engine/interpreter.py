@@ -156,15 +156,17 @@ class Interpreter:
     async def _run_operator(self, node: Node, address: Address, outer: LiveFrame, past: Past | None) -> Result:
         assert isinstance(node, Operator)
         instance = Instance(self, node, outer.instance.is_cleanup)
+        own = Stop(outer.stop).limit(node.timeout, address)
+        frame = LiveFrame(instance, outer.turns, outer.scope, own)
         try:
-            items = past.items if past else await node.list_items(outer)
+            with own:
+                items = past.items if past else await node.list_items(frame)
         except Mistake as mistake:
             return self._end_unstarted(node, address, bad_arguments(mistake), past)
         self._emit(OperatorStarted(node, address, items=items))
         instance.items = items or []
         try:
-            with Stop(outer.stop) as own, own.after(node.timeout, address):
-                frame = LiveFrame(instance, outer.turns, outer.scope, own)
+            with own, own.timing():
                 result = await node.run(frame)
             if own.cause:
                 # On resume, the children that it did not come to may all be done already.
@@ -172,7 +174,8 @@ class Interpreter:
                     self._emit(CutShort(node, address))
                 result = replace(result, state=own.cause.state, failure=own.cause.failure)
             elif not node.is_loop:
-                result = await frame.with_data(result)
+                with own:
+                    result = await frame.with_data(result)
         except Mistake as mistake:
             result = bad_arguments(mistake, combined_effect(instance.effects))
         except Exception as error:  # noqa: BLE001

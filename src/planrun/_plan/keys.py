@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from planrun._plan.errors import Mistake, PlanError
+from planrun._plan.expressions.templates import TEMPLATE, with_markers
 from planrun._plan.nodes import CEL, Json
 from planrun._plan.settings import Limits
 from planrun._plan.wording import kind_of, shorten
@@ -103,23 +104,27 @@ def _args(value: Json) -> Json:
         except PlanError as error:
             raise Mistake(f"Its text is not a JSON object: {error}") from None
     if isinstance(value, dict):
-        return value
+        return with_markers(value)
     raise _wrong(value, "an object of arguments by name")
+
+
+def _is_computed(value: Json) -> bool:
+    return isinstance(value, dict) and list(value) in ([CEL], [TEMPLATE])
 
 
 def _expression(literal: type = object, wanted: str = "") -> Callable[[Json], Json]:
     def read(value: Json) -> Json:
         if isinstance(value, str):
             return {CEL: value}
-        if isinstance(value, literal) or (isinstance(value, dict) and list(value) == [CEL]):
-            return value
+        if isinstance(value, literal) or _is_computed(value):
+            return with_markers(value)
         raise _wrong(value, f"an expression or {wanted}")
 
     return read
 
 
 def _or_computed(read: Callable[[Json], Json]) -> Callable[[Json], Json]:
-    return lambda value: value if isinstance(value, dict) and list(value) == [CEL] else read(value)
+    return lambda value: with_markers(value) if _is_computed(value) else read(value)
 
 
 def _prompt(value: Json) -> str:
@@ -191,7 +196,9 @@ TASK_KEYS = {
 }
 CALL = {
     "cap": Key(_label, _LABEL, "The tool, as provider.tool."),
-    "args": Key(_args, {"type": "object"}, 'Its arguments. {"$cel": "..."} may stand for any value.'),
+    "args": Key(
+        _args, {"type": "object"}, 'Its arguments. {"$cel": "..."} or {"$template": "..."} may stand for any value.'
+    ),
     **ATTEMPTS,
     "until": expression_key(bool, "CEL over result. Calls again until it holds."),
     "every": Key(seconds_of, _TIME, "The wait between the calls of until. The default is 1 s."),

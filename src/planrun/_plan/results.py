@@ -1,7 +1,10 @@
 """How a node ended: its state, what became of its work, why it failed, and its output."""
 
+import json
+import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -139,7 +142,17 @@ def failed(kind: FailureKind, message: str, hint: str, effect: Effect) -> Result
     return Result("failed", effect, Failure(kind, message, hint))
 
 
+class Stopped(Mistake):
+    """An expression was cut short. Its node ends as the stop says."""
+
+    def __init__(self, cause: Result) -> None:
+        super().__init__("The expression was stopped.")
+        self.cause = cause
+
+
 def bad_arguments(mistake: Mistake, effect: Effect = "none") -> Result:
+    if isinstance(mistake, Stopped):
+        return msgspec.structs.replace(mistake.cause, effect=effect)
     return failed("BAD_ARGUMENTS", mistake.message, mistake.hint, effect)
 
 
@@ -173,13 +186,21 @@ def own_fault(error: Exception, effect: Effect) -> Result:
 
 
 def parse_container(text: str) -> Json:
-    """The object or array that `text` holds as strict JSON, or None."""
+    """The object or array that `text` holds as JSON, or None. NaN and Infinity in it are read as null."""
     if not _OPENS_LIKE_JSON.match(text):
         return None
-    try:
-        return msgspec.json.decode(text.removeprefix("\ufeff"))
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    text = text.removeprefix("\ufeff")
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(text)
+    with suppress(ValueError, RecursionError):
+        # Python writes NaN, and JavaScript half an emoji. The journal could hold neither.
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
+    return None
+
+
+def _finite(number: str) -> float | None:
+    return value if math.isfinite(value := float(number)) else None
 
 
 def succeeded(text: str, structured: Json = None, blocks: list[Json] | None = None) -> Result:

@@ -5,6 +5,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 _MIB = 1024 * 1024
+EXPRESSION_COST = 100_000_000
+"""Enough to filter, map and sort a million rows."""
 _Count = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 
@@ -16,6 +18,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     depth: Annotated[int, Meta(gt=0, le=200)] = 100
     items: _Count = 100_000
     result_bytes: Annotated[int, Meta(gt=0, le=256 * _MIB)] = 64 * _MIB
+    expression_cost: _Count = EXPRESSION_COST
 
     @property
     def message_bytes(self) -> int:

@@ -18,13 +18,15 @@ from planrun._plan.results import CANCELED, Effect, Result, timed_out
 class Stop:
     """A request to stop, which passes from a parent to its children. Use a child in a `with` block."""
 
-    __slots__ = ("_listeners", "_parent", "cause", "hurry")
+    __slots__ = ("_listeners", "_parent", "cause", "deadline", "hurry")
 
     def __init__(self, parent: "Stop | None" = None, hurry: "Stop | None" = None) -> None:
         self.cause: Result | None = None
         """Once requested: the result of work that had not begun."""
         self.hurry: Stop = hurry or (parent.hurry if parent else self)
         """Requested when the person will not wait for work to wind down."""
+        self.deadline: tuple[float, Result] | None = None
+        """When its time is up, on the event loop's clock, and the cause that it then has."""
         self._parent = parent
         self._listeners: dict[Callable[[Result], None], None] = {}
 
@@ -71,6 +73,35 @@ class Stop:
             yield
         finally:
             timer.cancel()
+
+    def limit(self, seconds: float | None, what: object) -> Self:
+        """Set the deadline. No timer runs yet: on Temporal each is a part of the history, which has to replay."""
+        if seconds is not None:
+            self.deadline = asyncio.get_running_loop().time() + seconds, timed_out(str(what), seconds)
+        return self
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        """Within the block, request this stop at its deadline, if it has one."""
+        if self.deadline is None:
+            yield
+            return
+        loop, (due, cause) = asyncio.get_running_loop(), self.deadline
+        timer = loop.call_later(max(due - loop.time(), 0.001), self.request, cause)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def first_due(self) -> "Stop | None":
+        """Of this stop and those above it, the one whose deadline comes first."""
+        first, stop = None, self
+        while True:
+            if stop.deadline and not (first and first.deadline and first.deadline[0] < stop.deadline[0]):
+                first = stop
+            if stop._parent is None:
+                return first
+            stop = stop._parent
 
     async def sleep(self, seconds: float) -> None:
         with Interrupt(self):

@@ -150,7 +150,8 @@ class Execution:
             return bad
         resumption = launch.resumption
         budget = Budget(launch.budget, spent_in(self.earlier))
-        host = launch.backend.host(RunParts(recorder, plan.evaluator, self.controls, self.id, budget), self._trace)
+        evaluator = plan.evaluator.for_run(self.id, (self.earlier or recorder.since(0))[0].time)
+        host = launch.backend.host(RunParts(recorder, evaluator, self.controls, self.id, budget), self._trace)
         locks = RunLocks(host.locks, self.id, resumption and resumption.holders)
         pasts = resumption and resumption.pasts
         interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts)

@@ -6,17 +6,20 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from planrun._plan.cel.budget import Budget
 from planrun._plan.errors import ConfigError, Mistake
-from planrun._plan.expressions.evaluator import Evaluator, Undeclared
+from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import Path
 from planrun._plan.nodes import CEL, Json
-from planrun._plan.results import Result, failed
+from planrun._plan.results import Result, Stopped, failed
+from planrun._plan.settings import EXPRESSION_COST
+from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of, shorten, suggest
 from planrun._steps.work import Ready
 
-_NAMES = frozenset({"cap", "args", "read_only", "executor", "now"})
-_KNOWN_TYPES = (("cap", "STRING"), ("executor", "STRING"), ("read_only", "BOOL"), ("now", "TIMESTAMP"))
+_NAMES = {"cap": "string", "args": "", "read_only": "bool", "executor": "string", "now": "timestamp"}
+"""With the kind of value that each has, where it is fixed."""
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,26 +43,42 @@ ALLOWED = Ruling("allow")
 
 
 class Policy:
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], cost: int = EXPRESSION_COST) -> None:
         """Raises ConfigError if a rule could never be evaluated."""
-        self._evaluator = Evaluator(_NAMES, _KNOWN_TYPES)
+        # A rule that asks has(args.a.b) of a step with no `a` fails, and so denies. Its author may count on that.
+        self._evaluator = Evaluator(_NAMES, cost, strict_has=True)
+        self._cost = cost
         self.rules = {
             f"{number}: {shorten(' '.join(rule.when.split()), 200)}": rule for number, rule in enumerate(rules, 1)
         }
         for number, rule in enumerate(rules, 1):
             try:
-                if not self._evaluator.compile(rule.when).compiled.return_type().name().startswith(("BOOL", "DYN")):
-                    raise Mistake(f"{shorten(rule.when)!r} does not give true or false.")
+                self._check(rule)
             except Mistake as mistake:
-                hint = suggest(mistake.names[0], _NAMES) if isinstance(mistake, Undeclared) else mistake.hint
-                raise ConfigError(f"Policy rule {number}: {mistake.message} {hint}".strip()) from None
+                raise ConfigError(f"Policy rule {number}: {mistake.message} {mistake.hint}".strip()) from None
 
-    def decide(self, ready: Ready) -> Ruling:
-        facts = _facts(ready) | {"now": datetime.now(UTC)}
+    def _check(self, rule: Rule) -> None:
+        from planrun._plan.cel import inference, types  # Without rules, CEL is not loaded.
+
+        program = self._evaluator.compile(rule.when)
+        for name in sorted(program.names - _NAMES.keys()):
+            raise Mistake(f"Nothing is called {name!r}.", suggest(name, _NAMES))
+        known = {name: types.of_kind(kind) for name, kind in _NAMES.items() if kind}
+        inferred = inference.infer(program, known, is_declared=True)
+        if inferred.problems:
+            raise inferred.problems[0]
+        if "bool" not in inferred.type.kinds:
+            raise Mistake(f"{shorten(rule.when)!r} does not give true or false.")
+
+    async def decide(self, ready: Ready, stop: Stop) -> Ruling:
+        """Raises Stopped."""
+        scope = Scope(None, _facts(ready) | {"now": datetime.now(UTC)})
         for label, rule in self.rules.items():
             try:
-                if self._matches(rule, facts):
+                if _holds(await self._evaluator.evaluate({CEL: rule.when}, scope, stop)):
                     return Ruling(rule.action, label, rule.reason)
+            except Stopped:
+                raise
             except Mistake as mistake:
                 return _failed(label, mistake)
         return ALLOWED
@@ -70,41 +89,36 @@ class Policy:
         What is not known is withheld. CEL then fails only where its answer would depend on that.
         """
         for label, rule in self.rules.items():
-            reads = self._evaluator.compile(rule.when).parts
+            program = self._evaluator.compile(rule.when)
             facts = _facts(ready)
             if ready.executor == "":  # It is a task that has yet to be routed.
                 del facts["executor"]
-            if "args" in reads and any(_reaches(reads["args"], path) for path in computed):
+            if any(_overlap(read.path, ("args", *path)) for read in program.reads for path in computed):
                 del facts["args"]
             try:
-                if self._matches(rule, facts):
+                if _holds(program.evaluate(facts.__getitem__, Budget(self._cost))):
                     return Ruling(rule.action, label, rule.reason)
             except Mistake as mistake:
-                if reads.keys() <= facts.keys():
+                if program.names <= facts.keys():
                     return _failed(label, mistake)
                 if rule.action != "deny":
                     break
         return ALLOWED
 
-    def _matches(self, rule: Rule, facts: dict[str, Json]) -> bool:
-        value = self._evaluator.evaluate({CEL: rule.when}, Scope(None, facts), withhold=_NAMES - facts.keys())
-        if isinstance(value, bool):
-            return value
-        raise Mistake(f"It gave {kind_of(value)}, not true or false.")
+
+def _holds(value: Json) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise Mistake(f"It gave {kind_of(value)}, not true or false.")
 
 
 def _facts(ready: Ready) -> dict[str, Json]:
     return {"cap": ready.cap, "args": ready.args, "read_only": ready.read_only, "executor": ready.executor or ""}
 
 
-def _reaches(parts: Json, path: Path) -> bool:
-    """Whether what is read of a value holds the place `path`, or lies within it."""
-    return (
-        parts is None
-        or not path
-        or isinstance(path[0], int)
-        or (path[0] in parts and _reaches(parts[path[0]], path[1:]))
-    )
+def _overlap(read: Path, place: Path) -> bool:
+    """Whether what is read holds the place, or lies within it."""
+    return all(one == other or isinstance(other, int) for one, other in zip(read, place, strict=False))
 
 
 def _failed(label: str, mistake: Mistake) -> Ruling:

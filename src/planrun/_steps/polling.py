@@ -8,20 +8,21 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call
-from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, combined_effect, with_output
+from planrun._plan.results import NOT_REACHED, Effect, Result, Stopped, bad_arguments, combined_effect, with_output
 from planrun._plan.stop import Stop
-from planrun._plan.wording import count, kind_of, shorten
+from planrun._plan.wording import count, shorten
 from planrun._record.safety import is_final
 
 
 async def send_until(
     call: Call, send: Callable[[], Awaitable[Result]], read_only: bool, evaluator: Evaluator, scope: Scope, stop: Stop
 ) -> Result:
-    def holds(result: Result) -> bool:
-        value = evaluator.evaluate(call.until, Scope(scope, {"result": result}))
+    async def holds(result: Result) -> bool:
+        seen = Scope(scope, {"result": result})
+        value = await evaluator.evaluate(call.until, seen, stop)
         if isinstance(value, bool):
             return value
-        raise Mistake(f"until gave {kind_of(value)}, not a boolean.", "Correct the expression.")
+        raise evaluator.wrong_kind("until", call.until, seen, value, "a boolean")
 
     last, answers = NOT_REACHED, 0
     effect: Effect = "none"
@@ -31,9 +32,12 @@ async def send_until(
             effect = combined_effect((last.effect, result.effect))
             break
         try:
-            if is_final(result) or holds(result):
+            if is_final(result) or await holds(result):
                 # A call that is refused does not undo those before it.
                 return replace(result, effect=last.effect) if result.effect == "none" else result
+        except Stopped:
+            last, effect = result, "stopped" if read_only else result.effect
+            break
         except Mistake as mistake:
             # A call that failed has no data to read. Its failure is the one to report.
             return with_output(bad_arguments(mistake, result.effect), result) if result.ok else result

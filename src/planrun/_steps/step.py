@@ -10,7 +10,17 @@ from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
-from planrun._plan.results import CANCELED, Effect, Result, bad_arguments, combined_effect, failed, own_fault, too_large
+from planrun._plan.results import (
+    CANCELED,
+    Effect,
+    Result,
+    Stopped,
+    bad_arguments,
+    combined_effect,
+    failed,
+    own_fault,
+    too_large,
+)
 from planrun._plan.stop import Interrupt, Stop
 from planrun._record.past import Past
 from planrun._record.safety import may_retry, rules_for
@@ -68,7 +78,8 @@ class Step:
         try:
             args = call.args if past.args is None else past.args
             if call.computed and past.args is None:
-                args = self._context.evaluator.evaluate(call.args, self._scope)
+                with Stop(stop).limit(call.timeout, self._address) as own:
+                    args = await self._context.evaluator.evaluate(call.args, self._scope, own)
         except Mistake as mistake:
             return self._ended(bad_arguments(mistake))
         latest = await (self._try(args, stop) if past.job is None else self._pick_up(args, past.job, stop))
@@ -148,7 +159,7 @@ class Step:
         elif not controls.is_idle:
             await controls.hold(self._call, self._address, stop, self._events.attempt)
         try:
-            if refusal := stop.cause or self._denial(ready):
+            if refusal := stop.cause or await self._denial(ready, stop):
                 return refusal
             if self._ruling.action == "ask" and not is_approved:
                 return None
@@ -166,9 +177,12 @@ class Step:
             if writers:
                 writers.release()
 
-    def _denial(self, ready: Ready) -> Result | None:
+    async def _denial(self, ready: Ready, stop: Stop) -> Result | None:
         if self._shared.policy.rules:
-            self._ruling = self._shared.policy.decide(ready)
+            try:
+                self._ruling = await self._shared.policy.decide(ready, stop)
+            except Stopped as stopped:
+                return stopped.cause
         return self._ruling.denial(ready.cap) if self._ruling.action == "deny" else None
 
     async def _pick_up(self, args: Json, job: str, stop: Stop) -> Result:
@@ -197,7 +211,7 @@ class Step:
 
     async def _send_again(self, ready: Ready, is_approved: bool, stop: Stop) -> Result:
         """The policy sees each call of an `until`. One approval covers them all, and none is asked for midway."""
-        denial = self._denial(ready)
+        denial = await self._denial(ready, stop)
         if self._ruling.action == "ask" and not is_approved:
             denial = self._ruling.denial(ready.cap)
         return denial or self._shared.secrets.redact_result(await self._send(ready, stop))

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from planrun._plan.errors import Mistake
-from planrun._plan.settings import how_to_raise
+from planrun._plan.settings import EXPRESSION_COST, how_to_raise
 
-DEFAULT_COST = 100_000_000
-"""Enough to filter, map and sort a million rows."""
 QUICK_COST = 10_000
 """Up to about two milliseconds: what may be tried on the event loop."""
 
@@ -33,7 +31,7 @@ class Budget:
 
     __slots__ = ("_interrupted", "_reserve", "last_data", "left", "limit", "memo")
 
-    def __init__(self, limit: int = DEFAULT_COST) -> None:
+    def __init__(self, limit: int = EXPRESSION_COST) -> None:
         self.limit = limit
         self.left = 0
         """What may be spent before the next look at the limit and the flag. Loops count it down themselves."""

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from planrun._plan.cel import access
 from planrun._plan.cel.budget import Budget
-from planrun._plan.cel.errors import EvaluationError
+from planrun._plan.cel.errors import EvaluationError, WrongType
 from planrun._plan.cel.frames import ERROR_COST, UNSET, Code, Frame, not_boolean, placed, unwanted
 from planrun._plan.cel.functions import FUNCTIONS
-from planrun._plan.cel.output import OPTIONAL_HINT, as_text, from_datetime, joined, json_text
+from planrun._plan.cel.output import OPTIONAL_HINT, as_text, from_datetime, joined, json_text, plain_number
 from planrun._plan.cel.tree import Node
 from planrun._plan.cel.values import NONE, Optional, Value, as_key
 from planrun._plan.results import Result
@@ -59,6 +59,8 @@ def _access(node: Node, parts: list[Code]) -> Code:
         if bound_items and type(container) is Result:
             return container.state != "pending"
         try:
+            if container is None and node.value:
+                raise WrongType
             return read(frame[0], container, key)
         except EvaluationError as error:
             raise placed(error, node, frame, container, key) from None
@@ -178,6 +180,8 @@ def _template(node: Node, parts: list[Code]) -> Code:
             raise unwanted(child, frame, value, "something to put in the text", "For the word null, write json(x).")
         if type(value) is Optional:
             raise unwanted(child, frame, value, "something to put in the text", OPTIONAL_HINT)
+        if type(value) is float:
+            return plain_number(budget, value)
         try:
             return json_text(budget, value) if type(value) in (list, dict, Result) else as_text(budget, value)
         except EvaluationError as error:

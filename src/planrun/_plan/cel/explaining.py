@@ -80,8 +80,8 @@ def _access(name: str, error: EvaluationError) -> tuple[str, str]:
     shown = repr(one_line(key, 40)) if type(key) is str else str(key) if type(key) in NUMBERS else shape_of(key)
     if isinstance(error, NotReached):
         return (
-            f"{name} was never reached, so it has no {key}",
-            f"Guard it with {name}.ok, or bind the operator around it.",
+            f"{name} has no {key}",
+            f"{name} was never reached. Guard it with {name}.ok, or bind the operator around it.",
         )
     if not isinstance(error, Absent):
         part = "key" if type(key) is str else "index"

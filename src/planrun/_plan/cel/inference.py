@@ -39,9 +39,14 @@ class Inferred(NamedTuple):
     warnings: list[Mistake]
 
 
-def infer(program: Program, names: Mapping[str, Type], wanted: Type | None = None) -> Inferred:
-    """A name that is not in `names` may be anything. `wanted` is what the expression's place takes."""
-    inference = _Inference(program, names)
+def infer(
+    program: Program, names: Mapping[str, Type], wanted: Type | None = None, *, is_declared: bool = False
+) -> Inferred:
+    """A name that is not in `names` may be anything. `wanted` is what the expression's place takes.
+
+    With `is_declared`, a name's type counts as fixed by the text, as a literal's is.
+    """
+    inference = _Inference(program, names, is_declared)
     found = inference.visit(program.tree)
     if found.kinds == {"optional"}:
         found = inference.fault(program.tree, "it gives an optional, which JSON cannot hold", OPTIONAL_HINT, found)
@@ -56,7 +61,8 @@ def infer(program: Program, names: Mapping[str, Type], wanted: Type | None = Non
 
 
 class _Inference:
-    def __init__(self, program: Program, names: Mapping[str, Type]) -> None:
+    def __init__(self, program: Program, names: Mapping[str, Type], is_declared: bool) -> None:
+        self._declared = names if is_declared else {}
         self._program = program
         self._names = names
         self._variables: dict[int, Type] = {}
@@ -184,7 +190,11 @@ class _Inference:
         if not fitting:
             reason = f"{name} does not take {' and '.join(map(str, arguments))}"
             hint = operand_hint(name, [kind - {"null"} or kind for kind in kinds])
-            always = name not in _LOOSELY_DECLARED and all(map(_has_fixed_type, node.children))
+            fixed = [
+                _has_fixed_type(each) or (each.kind == "name" and each.value in self._declared)
+                for each in node.children
+            ]
+            always = name not in _LOOSELY_DECLARED and all(fixed)
             return self.fault(node, reason, hint, *arguments, always=always)
         if name in _PATTERN_TAKERS and (pattern := text_literal(node.children[1])) is not None:
             try:
@@ -193,7 +203,14 @@ class _Inference:
                 return self.fault(node, error.reason, error.hint)
         if name in ("==", "!=") and not _can_be_equal(*arguments):
             reason = f"{arguments[0]} never equals {arguments[1]}"
-            self._note(node, f"is always {str(name == '!=').lower()}", reason, operand_hint(name, kinds), "warning")
+            is_sure = any(each.kind == "name" and each.value in self._declared for each in node.children)
+            self._note(
+                node,
+                f"is always {str(name == '!=').lower()}",
+                reason,
+                operand_hint(name, kinds),
+                "always" if is_sure else "warning",
+            )
         found = union(_returned(overload.returns, arguments) for overload in fitting)
         is_fixed = len({overload.returns for overload in overloads}) == 1 and overloads[0].returns in DYN.kinds
         return found if is_fixed or all(argument.certain for argument in arguments) else types.uncertain(found)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import msgspec
 
@@ -134,6 +135,12 @@ def _double_text(number: float) -> str:
     if 1e6 <= abs(number) < 1e16:
         return f"{number:.{len(text.replace('.', '').strip('-0')) - 1}e}"
     return text
+
+
+def plain_number(budget: Budget, number: float) -> str:
+    """As people write it: with no exponent, unless it is very large or very small."""
+    budget.spend(24)
+    return f"{Decimal(repr(number)):f}".removesuffix(".0") if 1e-9 <= abs(number) < 1e21 else _double_text(number)
 
 
 def joined(budget: Budget, parts: Sequence[str], separator: str = "") -> str:

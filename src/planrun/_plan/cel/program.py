@@ -25,12 +25,15 @@ Lookup = Callable[[str], Json]
 MOST_CHARACTERS = 100_000
 
 
-def compile_expression(source: str, names: Container[str] = ()) -> "Program":
-    """`names` are those that the plan binds anywhere. They come before CEL's type names, `sets` and `regex`."""
+def compile_expression(source: str, names: Container[str] = (), *, strict_has: bool = False) -> "Program":
+    """`names` are those that the plan binds anywhere. They come before CEL's type names, `sets` and `regex`.
+
+    With `strict_has`, has(a.b.c) fails where there is no a.b, as in standard CEL.
+    """
     if len(source) > MOST_CHARACTERS:
         message = f"The expression {shorten(source)!r} is longer than {MOST_CHARACTERS:,} characters."
         raise Mistake(message, "Give the data as an input.")
-    return Program("expression", source, parse, names)
+    return Program("expression", source, parse, names, strict_has)
 
 
 def compile_template(source: str, names: Container[str] = ()) -> "Program":
@@ -40,11 +43,13 @@ def compile_template(source: str, names: Container[str] = ()) -> "Program":
 class Program:
     """It does not change once it is made, so threads may share it."""
 
-    def __init__(self, noun: str, source: str, read: Callable[[str], Node], names: Container[str]) -> None:
+    def __init__(
+        self, noun: str, source: str, read: Callable[[str], Node], names: Container[str], strict_has: bool = False
+    ) -> None:
         self.source = source
         self._noun = noun
         try:
-            self.tree, slots = resolve(read(source), names)
+            self.tree, slots = resolve(read(source), names, strict_has)
             compiler = Compiler(slots)
             self._code = compiler.compile(self.tree)
         except InvalidSource as error:
@@ -76,7 +81,7 @@ class Program:
         """The paths that has(), ? or `in` asks about."""
         return self._reads.tested
 
-    @property
+    @cached_property
     def names(self) -> frozenset[str]:
         return frozenset(read.path[0] for read in self.reads)
 

@@ -23,14 +23,15 @@ _NAMESPACES = frozenset(name.partition(".")[0] for name in [*FUNCTIONS, *MACROS]
 _YIELDING = ("sets", "regex")
 
 
-def resolve(tree: Node, names: Container[str]) -> tuple[Node, int]:
+def resolve(tree: Node, names: Container[str], strict_has: bool) -> tuple[Node, int]:
     """The tree as the compiler takes it, and the size of a frame that holds its variables."""
-    resolver = _Resolver(names)
+    resolver = _Resolver(names, strict_has)
     return resolver.visit(tree, {}, 0), resolver.slots
 
 
 class _Resolver:
-    def __init__(self, names: Container[str]) -> None:
+    def __init__(self, names: Container[str], strict_has: bool) -> None:
+        self._strict_has = strict_has
         self._names = names
         self.slots = FIRST_SLOT
 
@@ -49,7 +50,7 @@ class _Resolver:
         elif kind in ("call", "method"):
             kind, (value, children) = "call", self._callee(node, variables)
             if value == "has":
-                return _has(node, [self.visit(child, variables, depth + 1) for child in children])
+                return _has(node, [self.visit(child, variables, depth + 1) for child in children], self._strict_has)
             if value in MACROS:
                 return self._macro(node, value, children, variables, depth + 1)
         resolved = []
@@ -111,11 +112,11 @@ def _check_call(node: Node, name: str, arguments: int) -> None:
         raise InvalidSource(f"{name} has the wrong number of arguments", node.start, f"Write {FUNCTIONS[name].usage}.")
 
 
-def _has(node: Node, arguments: list[Node]) -> Node:
+def _has(node: Node, arguments: list[Node], strict: bool) -> Node:
     if len(arguments) != 1 or arguments[0].kind not in ("field", "index", "optional_index"):
         raise InvalidSource("has takes one field", node.start, "Write has(x.field), or key in x. For a result, x.ok.")
     container, key = _container_and_key(arguments[0])
-    return Node("has", node.start, node.end, None, (_optional_path(container), key))
+    return Node("has", node.start, node.end, strict, (container if strict else _optional_path(container), key))
 
 
 def _container_and_key(node: Node) -> tuple[Node, ...]:

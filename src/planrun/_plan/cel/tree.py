@@ -12,7 +12,7 @@ Kind: TypeAlias = Literal[
     "field",  # x.a, or once resolved x['a']. `value` is the field.
     "index",  # x[key]
     "optional_index",  # x[?key] and x.?a
-    "has",  # The container and the key.
+    "has",  # The container and the key. `value` is true if it fails on null.
     "list",
     "map",  # Keys and values, in turn.
     "if_present",  # The ?x of [?x] and {?key: x}.

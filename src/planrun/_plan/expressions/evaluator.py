@@ -1,148 +1,149 @@
-"""Compiles a plan's expressions once, and evaluates them to plain JSON values."""
+"""Compiles a plan's expressions once, and evaluates them without holding up the event loop."""
 
-import re
-from collections.abc import Collection
-from typing import TYPE_CHECKING, NamedTuple
+import asyncio
+import threading
+from collections.abc import Container
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-import msgspec
-
+from planrun._plan.cel.budget import QUICK_COST, Budget, Exhausted
 from planrun._plan.errors import Mistake
-from planrun._plan.expressions.references import Parts, parts_of, read_references, readable, rename, select
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.expressions.templates import fill
-from planrun._plan.expressions.values import as_json, holds_nul
+from planrun._plan.expressions.templates import fill, is_marker, template_text
 from planrun._plan.nodes import CEL, Json
-from planrun._plan.results import RECORD_FIELDS, Result
-from planrun._plan.wording import shorten, suggest
+from planrun._plan.results import CANCELED, NOT_REACHED, Stopped
+from planrun._plan.settings import EXPRESSION_COST
+from planrun._plan.stop import Interrupt, Stop
+from planrun._plan.wording import kind_of
 
 if TYPE_CHECKING:
-    from cel_expr_python import cel
+    from planrun._plan.cel.program import Lookup, Program
 
-_COMPILE_ERROR = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
-_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
-# The library cannot declare a variable with one of these names, so a plan's own goes in under another.
-_TYPE_NAMES = {
-    "bool",
-    "bytes",
-    "double",
-    "dyn",
-    "int",
-    "list",
-    "map",
-    "null_type",
-    "optional_type",
-    "string",
-    "type",
-    "uint",
-}
-_NAMESPACES = {("base64",), ("cel",), ("lists",), ("math",), ("optional",), ("strings",)}
-_HINTS = {
-    "_?_:_": "Both sides of ? : need one type. If they differ, write dyn(x) for one.",
-    "Syntax error": "This is CEL: write && || ! true null, a ? b : c, and 'text' in quotes.",
-    "Iteration budget": "One expression may loop 10,000 times. Use a for_each, or head and tail.",
-    "recursion limit": "One expression may nest 32 deep. For a long text, use [a, b, c].join('').",
-    "atching overload": "CEL converts nothing by itself. Use string(x), int(x), double(x) or json(x).",
-    "Unimplemented type": "An optional needs .orValue(...) at its end.",
-}
-
-
-class Program(NamedTuple):
-    compiled: "cel.Expression"
-    paths: list[tuple[str, ...]]
-    """The paths that surely start at one of the plan's names, and not at a macro's variable."""
-    tested: set[tuple[str, ...]]
-    """The paths that has() asks about."""
-    parts: dict[str, Parts]
-
-
-class Undeclared(Mistake):
-    """The expression uses names or functions that the plan has nowhere."""
-
-    def __init__(self, names: list[str]) -> None:
-        super().__init__(f"Nothing is called {names[0]!r}.")
-        self.names = names
-
-
-def _hint(message: str) -> str:
-    return next((hint for sign, hint in _HINTS.items() if sign in message), "")
+RUN = "run"
+RUN_FIELDS = ("id", "started")
+_COST_BETWEEN_YIELDS = 5 * QUICK_COST
+# Threads take turns at one interpreter, so more would only hold more memory.
+_MOST_THREADS = 4
 
 
 class Evaluator:
-    def __init__(self, names: frozenset[str], types: tuple[tuple[str, str], ...] = ()) -> None:
-        """`names` is every name in the plan, and `types` has CEL's types for any whose type is known."""
+    def __init__(self, names: Container[str], cost: int = EXPRESSION_COST, *, strict_has: bool = False) -> None:
+        """`names` are those that the plan binds anywhere. They come before CEL's own, such as `list` and `sets`."""
         self._names = names
-        self._types = types
-        self._aliases = {name: f"{name}_as_planned" for name in names & _TYPE_NAMES}
-        self._declared = names.difference(self._aliases).union(self._aliases.values())
-        self._programs: dict[str, Program] = {}
+        self._cost = cost
+        self._strict_has = strict_has
+        self._programs: dict[str | tuple[str], Program] = {}
+        self._run: Json = NOT_REACHED
+        self._spent = 0
+        """In this turn of the event loop."""
+        self._queue = asyncio.Lock()
+        self._threads = asyncio.Semaphore(_MOST_THREADS)
 
-    def compile(self, source: str) -> Program:
-        if program := self._programs.get(source):
+    def for_run(self, run_id: str, started: float) -> "Evaluator":
+        own = Evaluator(self._names, self._cost)
+        own._programs = self._programs
+        own._run = {"id": run_id, "started": f"{datetime.fromtimestamp(int(started), UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        return own
+
+    def compile(self, source: Json) -> "Program":
+        """`source` is what stands under `$cel`. Raises Mistake."""
+        text = source if type(source) is str else template_text(source)
+        key = text if text is source else (text,)
+        if program := self._programs.get(key):
             return program
-        from planrun._plan.expressions.library import environment  # A plan without expressions never loads CEL.
+        # A plan without expressions never loads CEL.
+        from planrun._plan.cel.program import compile_expression, compile_template
 
-        try:
-            compiled = environment(self._declared, self._types).compile(rename(source, self._aliases))
-        except RuntimeError as error:
-            raise _compile_mistake(source, str(error)) from None
-        paths, local_names, tested = read_references(source)
-        paths = [path for path in paths if path[0] in self._names]
-        sure = [path for path in paths if path[0] not in local_names and path not in _NAMESPACES]
-        program = Program(compiled, sure, tested, parts_of(paths))
-        self._programs[source] = program
+        if text is source:
+            program = compile_expression(text, self._names, strict_has=self._strict_has)
+        else:
+            program = compile_template(text, self._names)
+        self._programs[key] = program
         return program
 
-    def evaluate(self, template: Json, scope: Scope, withhold: Collection[str] = ()) -> Json:
-        """Raises Mistake if one of the template's expressions fails. A secret's marker stays as it is."""
-        return fill(template, lambda marker: self._value(marker[CEL], scope, withhold) if CEL in marker else marker)
-
-    def _value(self, source: str, scope: Scope, withhold: Collection[str]) -> Json:
-        program = self.compile(source)
-        variables = {
-            self._aliases.get(name, name): select(scope.get(name), parts)
-            for name, parts in program.parts.items()
-            if name not in withhold
-        }
+    async def evaluate(self, template: Json, scope: Scope, stop: Stop) -> Json:
+        """Raises Mistake if an expression fails, or Stopped, which is one. A secret's marker stays as it is."""
+        if self._spent > _COST_BETWEEN_YIELDS:
+            await self._let_others_run(stop)
+        budget = Budget(min(QUICK_COST, self._cost))
         try:
-            _refuse_nul(variables)
-            value = program.compiled.eval(data=variables)
-            if value.type().name() == "ERROR":
-                raise ValueError(value.value())
-            return as_json(value.plain_value())
-        except (RuntimeError, SystemError, TypeError, ValueError) as error:
-            reason = shorten(_STATUS.sub("", str(error.__cause__ or error)), 300).rstrip(".")
-            hint = _hint(reason) or _missing_part(program, scope) or "Check it against the results that it reads."
-            raise Mistake(f"The expression {shorten(source)!r} failed: {reason}.", hint) from None
+            return self.value(template, scope, budget)
+        except Exhausted:
+            if self._cost <= QUICK_COST:
+                raise
+        finally:
+            self._note(min(budget.spent, QUICK_COST))
+        with stop.timing():
+            if not await stop.acquire(self._threads):
+                raise Stopped(stop.cause or CANCELED)
+            try:
+                return await self._in_thread(template, scope, stop)
+            finally:
+                self._threads.release()
 
+    def value(self, template: Json, scope: Scope, budget: Budget | None = None) -> Json:
+        """As `evaluate`, but it blocks until it is done. All of the template's expressions share the budget."""
+        shared = budget or Budget(self._cost)
 
-def _compile_mistake(source: str, report: str) -> Mistake:
-    if names := re.findall(r"undeclared reference to '\.?(\w+)", report):
-        return Undeclared(list(dict.fromkeys(names)))
-    found = _COMPILE_ERROR.search(report)
-    reason = f"{_STATUS.sub('', found[3])}, at column {found[2]}" if found else _STATUS.sub("", report)
-    return Mistake(f"The expression {shorten(source)!r} is not valid: {reason}.", _hint(reason))
+        def value_of(marker: dict[str, Json]) -> Json:
+            if CEL not in marker:
+                return marker
+            program = self.compile(marker[CEL])
+            return program.evaluate(self.lookup(program, scope), shared)
 
+        return fill(template, value_of)
 
-def _refuse_nul(variables: dict[str, Json]) -> None:
-    # The library would cut such a string short, and say nothing.
-    if holds_nul(msgspec.json.encode(variables)):
-        raise ValueError("it reads text with a NUL character, which CEL cannot hold")
+    def lookup(self, program: "Program", scope: Scope) -> "Lookup":
+        """A name that the plan binds comes before `run`, even if its node was never reached."""
+        if RUN not in program.names or scope.get(RUN) is not NOT_REACHED:
+            return scope.get
+        asked = (read.path[1:2] for read in program.reads if read.path[0] == RUN)
+        if RUN in self._names and not any(field in RUN_FIELDS for path in asked for field in path):
+            return scope.get
+        return lambda name: self._run if name == RUN else scope.get(name)
 
+    def wrong_kind(self, key: str, template: Json, scope: Scope, value: Json, wanted: str) -> Mistake:
+        """For a value that its place does not take."""
+        hint = ""
+        if value is None and is_marker(template) and CEL in template:
+            hint = self.compile(template[CEL]).null_hint(scope.get)
+        return Mistake(f"{key} gave {kind_of(value)}, not {wanted}.", hint or "Correct the expression.")
 
-def _missing_part(program: Program, scope: Scope) -> str:
-    """Say where one of the expression's paths runs out."""
-    for name, *fields in program.paths:
-        value = scope.get(name)
-        for field in fields:
-            if isinstance(value, Result) and field in RECORD_FIELDS and field not in readable(value):
-                return f"{name} was never reached. Guard it with {name}.ok, or bind the operator around it."
-            if isinstance(value, dict) and field not in value:
-                return f"{name} has no key {field!r}. {suggest(field, value)}".rstrip()
-            if not isinstance(value, dict | Result) or (isinstance(value, Result) and field not in RECORD_FIELDS):
-                return f"{name} is {shorten(_shown(value))}, which has no key {field!r}."
-            name, value = f"{name}.{field}", value[field]
-    return ""
+    def _note(self, cost: int) -> None:
+        if cost and not self._spent:
+            asyncio.get_running_loop().call_soon(setattr, self, "_spent", 0)
+        self._spent += cost
 
+    async def _let_others_run(self, stop: Stop) -> None:
+        """Those that wait here go on one at a time, each in a turn of the loop of its own."""
+        if not await stop.acquire(self._queue):
+            raise Stopped(stop.cause or CANCELED)
+        try:
+            await asyncio.sleep(0)
+        finally:
+            self._queue.release()
 
-def _shown(value: Json) -> str:
-    return "a result" if isinstance(value, Result) else msgspec.json.encode(value).decode()
+    async def _in_thread(self, template: Json, scope: Scope, stop: Stop) -> Json:
+        loop, budget, done = asyncio.get_running_loop(), Budget(self._cost), asyncio.Event()
+        values: list[Json] = []
+        errors: list[Exception] = []
+
+        def work() -> None:
+            try:
+                values.append(self.value(template, scope, budget))
+            except Exception as error:  # noqa: BLE001
+                errors.append(error)
+            with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+                loop.call_soon_threadsafe(done.set)
+
+        threading.Thread(target=work, name="planrun-expression", daemon=True).start()
+        try:
+            with Interrupt(stop):
+                await done.wait()
+                if errors:
+                    raise errors.pop()
+                return values[0]
+        finally:
+            budget.interrupt()
+        raise Stopped(stop.cause or CANCELED)

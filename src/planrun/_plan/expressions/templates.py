@@ -1,12 +1,41 @@
-"""Templates: JSON in which an object with the one key `$cel` stands for a computed value."""
+"""Templates: JSON in which an object with the one key `$cel` stands for a computed value.
+
+A plan's `{"$template": TEXT}` is kept as `{"$cel": {"template": TEXT}}`. The first release refused that form and took
+`$template` for data, so the plans that it stored keep their meaning.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from planrun._plan.errors import Mistake
 from planrun._plan.nodes import CEL, Json
+from planrun._plan.wording import kind_of
 
 Path: TypeAlias = tuple[str | int, ...]
 SECRET = "$env"
+TEMPLATE = "$template"
+
+
+def with_markers(written: Json) -> Json:
+    """A value from a plan's text, with each `$template` as it is kept. What holds none is not copied."""
+    if type(written) is dict and len(written) == 1 and TEMPLATE in written:
+        return {CEL: {"template": written[TEMPLATE]}}
+    kept = written
+    if type(written) is dict or type(written) is list:
+        for key, part in written.items() if type(written) is dict else enumerate(written):
+            if type(part) in (dict, list) and (changed := with_markers(part)) is not part:
+                kept = written.copy() if kept is written else kept
+                kept[key] = changed
+    return kept
+
+
+def template_text(source: Json) -> str:
+    """For what stands under `$cel`, and is no expression's text. Raises Mistake if it is no template either."""
+    if type(source) is not dict or list(source) != ["template"]:
+        raise Mistake(f"$cel takes an expression as text, not {kind_of(source)}.", "Put it in quotes.")
+    if not isinstance(text := source["template"], str):
+        raise Mistake(f"$template takes text, not {kind_of(text)}.", "Put it in quotes.")
+    return text
 
 
 def is_marker(value: Json) -> bool:

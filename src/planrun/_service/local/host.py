@@ -37,13 +37,14 @@ class _LocalHost:
         self._context = context
         self._trace = trace
         self.locks = context.shared.locks
+        self.wrong_kind = context.evaluator.wrong_kind
 
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:
         step = Step(self._context, call, address, scope, past)
         return step.run(stop) if self._trace is None else self._trace.step(call, address, step.run(stop))
 
-    async def evaluate(self, template: Json, scope: Scope) -> Json:
-        return self._context.evaluator.evaluate(template, scope)
+    async def evaluate(self, template: Json, scope: Scope, stop: Stop) -> Json:
+        return await self._context.evaluator.evaluate(template, scope, stop)
 
     async def catch_up(self, stop: Stop) -> None:
         with Interrupt(stop):

@@ -57,7 +57,7 @@ class RuntimeParts:
             config.limits,
             config.timing,
             self._dispatcher(settings, workspace, secrets),
-            Policy(config.policy),
+            Policy(config.policy, config.limits.expression_cost),
             secrets,
         )
         self._add_providers(mcp, settings, scope)

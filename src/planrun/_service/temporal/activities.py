@@ -88,7 +88,7 @@ class Activities:
             recorder.open()
             if order.is_stopped:
                 controls.stop.request()
-            evaluator = Evaluator(frozenset({"result", *order.names}))
+            evaluator = Evaluator(frozenset({"result", *order.names}), self._runs.shared.limits.expression_cost)
             context = Context(self._runs.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
             step = Step(
                 context, order.call, order.call.at().instance(order.op_id), Scope(None, order.names), order.past
@@ -150,6 +150,7 @@ class Activities:
             executors,
             {},
             dict(self.left_out),
+            runs.shared.limits.expression_cost,
         )
         for provider, listed in (
             await runs.catalog.listings([name for name in runs.catalog.providers if name not in self.left_out])

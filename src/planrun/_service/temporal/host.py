@@ -14,11 +14,11 @@ from temporalio.exceptions import ActivityError
 from planrun._engine.locks import Locks
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
-from planrun._plan.expressions.references import parts_of, read_references, select
+from planrun._plan.expressions.excerpts import names_read
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import markers
 from planrun._plan.nodes import CEL, Call, Json
-from planrun._plan.results import NOT_REACHED, Result, bad_arguments, combined_effect, failed
+from planrun._plan.results import CANCELED, Result, Stopped, bad_arguments, combined_effect, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._record.events import NodeEnded
 from planrun._record.flat import Event
@@ -49,6 +49,7 @@ class WorkflowHost:
         self._parts = parts
         self._view = view
         self._emit = parts.recorder.emit
+        self.wrong_kind = parts.evaluator.wrong_kind
         self.locks = Locks()
         """Never used, since the check refuses locks on Temporal."""
         self._read_only = set(run_input.read_only)
@@ -66,16 +67,20 @@ class WorkflowHost:
     async def catch_up(self, stop: Stop) -> None:
         """The window is what paces a fan-out."""
 
-    async def evaluate(self, template: Json, scope: Scope) -> Json:
+    async def evaluate(self, template: Json, scope: Scope, stop: Stop) -> Json:
         if not any(CEL in marker for _, marker in markers(template)):
             return template
         async with self._evaluating:
             if self._is_full():
                 assert _NO_ROOM.failure is not None
                 raise Mistake(_NO_ROOM.failure.message, _NO_ROOM.failure.hint)
-            with ticket_for(self._parts.evaluator, template, scope) as ticket:
+            with ticket_for(self._parts.evaluator, template, scope, stop) as ticket:
                 given = await workflow.execute_local_activity(evaluate, ticket, start_to_close_timeout=_EVALUATING)
             await self._pace(limits.size_of(given))
+        if given.is_late and (due := stop.first_due()) and due.deadline:
+            due.request(due.deadline[1])
+        if given.is_stopped:
+            raise Stopped(stop.cause or CANCELED)
         if given.mistake:
             raise Mistake(*given.mistake)
         return given.value
@@ -107,11 +112,12 @@ class WorkflowHost:
         given_up: list[int] = []
         try:
             if await _enter(self._window, stop, held):
-                past = past._replace(args=await self._arguments(call, scope, past))
+                past = past._replace(args=await self._arguments(call, address, scope, stop, past))
                 # Workers cannot take turns among themselves.
                 if call.title not in self._read_only and isinstance(path := past.args.get("path"), str):
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
-            return await self._see_through(call, address, _names(call.until, scope), stop, past, given_up)
+            names = names_read(self._parts.evaluator, [call.until], scope)
+            return await self._see_through(call, address, names, stop, past, given_up)
         except Mistake as mistake:
             return self._ended(call, address, past.bearing_on(bad_arguments(mistake)))
         finally:
@@ -120,10 +126,11 @@ class WorkflowHost:
             for turn in held:
                 turn.release()
 
-    async def _arguments(self, call: Call, scope: Scope, past: Past) -> dict[str, Json]:
+    async def _arguments(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past) -> dict[str, Json]:
         args = call.args if past.args is None else past.args
         if call.computed and past.args is None:
-            args = await self.evaluate(call.args, scope)
+            with Stop(stop).limit(call.timeout, address) as own:
+                args = await self.evaluate(call.args, scope, own)
         if isinstance(args, dict):
             return args
         raise Mistake("args is not a JSON object.", "Correct it.")
@@ -240,11 +247,3 @@ async def _outcome(activity: "asyncio.Task[Done]", lease: Lease, stop: Stop, is_
         return await activity
     except ActivityError:
         return None
-
-
-def _names(template: Json, scope: Scope) -> dict[str, Json]:
-    paths = [path for _, marker in markers(template) for path in read_references(marker[CEL])[0]]
-    wanted = {name: parts for name, parts in parts_of(paths).items() if name != "result"}
-    return {
-        name: select(value, parts) for name, parts in wanted.items() if (value := scope.get(name)) is not NOT_REACHED
-    }

@@ -11,6 +11,7 @@ from planrun._plan.errors import Problem
 from planrun._plan.nodes import Call, Json
 from planrun._plan.questions import Answer
 from planrun._plan.results import Effect
+from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.tree import Tree
 from planrun._record.flat import Event
 from planrun._record.past import Past
@@ -53,6 +54,7 @@ class Inventory(Struct):
     """By provider, the fields of each `Tool` but its schema."""
     failures: dict[str, tuple[str, str]]
     """By provider, why it could not list its tools, and a hint."""
+    expression_cost: int = EXPRESSION_COST
 
 
 class CheckRequest(Struct):
@@ -100,6 +102,8 @@ class RunInput(Struct):
     budget: float | None = None
     leg: int = 1
     resuming: Resuming | None = None
+    expression_cost: int = EXPRESSION_COST
+    """As its home worker has it."""
 
 
 class Order(Struct):

@@ -49,6 +49,7 @@ class Placed(NamedTuple):
     home: str
     read_only: list[str]
     losses: list[Effect | None]
+    expression_cost: int
 
 
 class Placement:
@@ -87,7 +88,7 @@ class Placement:
             order: dict[str | None, int] = {node.op_id: node.index for node in walk(root)}
             raise PlanError(sorted(found, key=lambda problem: order.get(problem.op_id, 0)))
         read_only = sorted({tool.cap for tool in tools.values() if isinstance(tool, Tool) and tool.read_only})
-        return Placed(home.name, read_only, _losses(jobs, inventories, home, findings))
+        return Placed(home.name, read_only, _losses(jobs, inventories, home, findings), home.expression_cost)
 
     async def _ask_workers(self, steps: list[Call]) -> None:
         """Collect inventories, from workers that start meanwhile too, until the plan can be placed or time is up."""

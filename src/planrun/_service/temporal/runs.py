@@ -82,7 +82,7 @@ class TemporalRuns(Runs):
         steps = steps_in(root)
         with explained():
             placed = await Placement(self._client, self._wanted_home).place(root, steps, given, problems)
-        return RunInput("", Tree(root), given, placed.home, placed.read_only)
+        return RunInput("", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost)
 
     async def start(
         self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
@@ -123,7 +123,15 @@ class TemporalRuns(Runs):
         budget = before.budget if budget is None else budget
         resuming = Resuming([*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep])
         run_input = RunInput(
-            run_id, before.tree, before.inputs, placed.home, placed.read_only, budget, leg.number + 1, resuming
+            run_id,
+            before.tree,
+            before.inputs,
+            placed.home,
+            placed.read_only,
+            budget,
+            leg.number + 1,
+            resuming,
+            placed.expression_cost,
         )
         return await self._launch(run_input, entries, live)
 

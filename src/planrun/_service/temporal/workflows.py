@@ -58,7 +58,7 @@ class RunWorkflow:
     @workflow.run
     async def run(self, run_input: RunInput) -> str:
         resumption = await self._recall(run_input.resuming) if run_input.resuming else None
-        plan = checked_by_workers(run_input.tree.root, run_input.inputs)
+        plan = checked_by_workers(run_input.tree.root, run_input.inputs, run_input.expression_cost)
         self._run = self._runs.add(
             Execution(run_input.run_id, plan, Launch(self, budget=run_input.budget, resumption=resumption), None)
         )

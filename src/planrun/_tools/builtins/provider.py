@@ -118,7 +118,9 @@ def builtin_faults(call: Call, workspace: Workspace) -> Iterator[Fault]:
     elif is_marker(args) or is_marker(args.get("command")):
         hint = 'Use argv, or pass the value in env and write "$NAME" in command.'
         path = () if is_marker(args) else ("command",)
-        yield Fault(path, "$cel and $env are refused in command: the shell would run the value as code.", hint)
+        yield Fault(
+            path, "$template, $cel and $env are refused in command: the shell would run the value as code.", hint
+        )
     elif ("command" in args) == ("argv" in args):
         hint = "Give command for a shell line, or argv for a program and its arguments."
         yield Fault((), "run_command takes either command or argv.", hint)
