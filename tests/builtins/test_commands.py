@@ -128,3 +128,20 @@ def test_a_wide_fan_out_waits_for_file_descriptors(workspace):
     done = planrun("run", "-", plan=plan, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout[-2000:]
     assert len(list(workspace.iterdir())) == 300
+
+
+async def test_a_command_takes_a_directory_and_an_input(workspace):
+    (workspace / "sub").mkdir()
+    text = "é\r\n" * 100_000
+    step = do("run_command", {"command": "pwd; cat", "cwd": "sub", "stdin": cel("input.x")})
+    assert (await run_plan(step, {"x": text})).result.text == f"{workspace / 'sub'}\n{text}"
+    assert (await run_plan(do("run_command", {"argv": ["true"], "stdin": text}))).state == "succeeded"
+
+
+async def test_a_commands_directory_is_inside_the_workspace(workspace):
+    (workspace / "link").symlink_to(workspace.parent)
+    (problem,) = await problems_of(do("run_command", {"command": "true", "cwd": ".."}))
+    assert problem.place == "args.cwd"
+    for cwd, kind in (("link", "DENIED"), ("..", "DENIED"), ("absent", "BAD_ARGUMENTS"), ("a\0", "BAD_ARGUMENTS")):
+        result = (await run_plan(do("run_command", {"command": "true", "cwd": cel("input.x")}), {"x": cwd})).result
+        assert (result.failure.kind, result.effect) == (kind, "none")

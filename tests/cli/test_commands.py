@@ -108,7 +108,7 @@ def test_tools_lists_what_it_can_and_names_a_server_that_fails():
     Path(".mcp.json").write_text(json.dumps({"mcpServers": {"broken": broken}}))
     done = planrun("tools", "--json")
     listed = json.loads(done.stdout)
-    assert (done.returncode, len(listed["tools"])) == (1, 11)
+    assert (done.returncode, len(listed["tools"])) == (1, 13)
     assert "no licence" in listed["errors"][0]
 
 

@@ -47,6 +47,8 @@ REPLIES = {
     "envelope": json.dumps({"content": "Hello", "rtdl": PLAN, "task_update": None}),
     "envelope of text": json.dumps({"rtdl": JSON}),
     "yaml": YAML,
+    "yaml in braces": JSON.replace('"sequence"', "sequence"),
+    "yaml in braces, fenced": "```yaml\n" + JSON.replace('"executor.write_file"', "executor.write_file") + "\n```",
     "yaml with markers": f"# A plan\n---\n{YAML}...\n",
     "yaml fenced": f"Here:\n```yaml\n{YAML}```\nDone.",
     "yaml fenced mid-line": f"Here: ```yaml\n{YAML}```\nDone.",
@@ -75,6 +77,19 @@ def test_no_cut_gives_a_part_of_the_plan(form):
         except PlanError:
             continue
         assert document == PLAN or not (isinstance(document, dict) and "op" in document), reply[:cut]
+
+
+async def test_a_yaml_file_is_yaml_even_if_it_looks_like_json(workspace):
+    text = '{"op": "do", "cap": executor.list_dir}  # All of it.'
+    (workspace / "plan.yml").write_text(text)
+    assert (await run_plan(workspace / "plan.yml")).state == "succeeded"
+    for cut in range(1, text.index("}")):
+        (workspace / "plan.yml").write_text(text[:cut])
+        assert await problems_of(workspace / "plan.yml")
+
+
+def test_a_slip_in_json_is_not_read_as_yaml():
+    assert "not valid JSON" in refusal_of('{"op": "do", "cap": "a.b", "args": {"limit": None}}')
 
 
 def test_every_cut_inside_json_is_called_truncated():

@@ -44,6 +44,12 @@ async def test_a_command_writes_only_in_the_workspace(outside, tmp_path):
     assert not (tmp_path / "beside").exists()
 
 
+async def test_a_command_in_a_directory_has_the_whole_workspace():
+    Path("sub").mkdir()
+    await run_plan(do("run_command", {"command": "tee here ../above", "cwd": "sub", "stdin": "x"}), sandbox=True)
+    assert Path("sub/here").read_text() == Path("above").read_text() == "x"
+
+
 async def test_a_command_has_no_network():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         connect = f"echo > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"

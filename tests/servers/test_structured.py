@@ -65,6 +65,24 @@ async def test_structured_content_is_redacted(unruly, monkeypatch):
     assert ran.result.structured == {"key": "[redacted]"}
 
 
+async def test_a_resource_is_read_from_the_only_server_that_can_be_meant(unruly):
+    def having(**resources):
+        return unruly(capabilities={"resources": {}}, resources={f"x:{k}": v for k, v in resources.items()}).entry
+
+    servers = {"a": having(rows={"text": "[1]"}, both={"text": "a"}), "b": having(both={"blob": "AAAA"})}
+    async with Runtime(mcp={"mcpServers": servers | {"plain": unruly().entry}}) as runtime:
+
+        async def read(**args):
+            return (await finish(await runtime.start(do("executor.read_resource", args)))).result
+
+        rows = await read(uri="x:rows")
+        assert (rows.text, rows.data, rows.resources) == ("[1]", [1], [{"uri": "x:rows", "text": "[1]"}])
+        assert (await read(uri="x:both", server="b")).resources == [{"uri": "x:both", "blob": "AAAA"}]
+        assert (await read(uri="x:both")).failure.hint == "Give server: one of a, b."
+        assert (await read(uri="x:none", server="a")).failure.kind == "TOOL_ERROR"
+        assert "Did you mean 'plain'" in (await read(uri="x:rows", server="plane")).failure.hint
+
+
 @dataclass
 class Point:
     x: int

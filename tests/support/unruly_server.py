@@ -214,6 +214,10 @@ class Call:
             result = {"supportedVersions": [NEWEST], "capabilities": {"tools": {}}}
         elif method == "tools/list":
             result = list_tools(params)
+        elif method == "resources/list":
+            result = {"resources": [{"uri": uri, "name": uri} for uri in OPTIONS["resources"]]}
+        elif method == "resources/read" and params["uri"] in OPTIONS["resources"]:
+            result = {"contents": [{"uri": params["uri"], **OPTIONS["resources"][params["uri"]]}]}
         elif method == "tools/call" and "task" in params:
             result = start_task(params["arguments"], self)
         elif method.startswith("tasks/"):

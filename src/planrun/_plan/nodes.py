@@ -15,6 +15,8 @@ Json: TypeAlias = Any
 CEL = "$cel"
 TASK = "task"
 """What a task has in place of a cap."""
+FAIL = "executor.fail"
+"""The builtin that always fails."""
 
 
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-from planrun._plan.nodes import Call
+from planrun._plan.nodes import FAIL, Call
 from planrun._plan.results import Effect, Result
 
 
@@ -114,4 +114,4 @@ def is_final(result: Result) -> bool:
 def may_retry(call: Call, result: Result, is_safe: bool) -> bool:
     if result.failure is None or is_final(result) or (call.is_task and result.failure.kind in _NOT_A_TASKS_VERDICT):
         return False
-    return rules_for(result, call.is_task).repeat.given(is_safe)
+    return call.title != FAIL and rules_for(result, call.is_task).repeat.given(is_safe)

@@ -5,11 +5,11 @@ It is for what cannot be anywhere else: serving MCP or gRPC, being a worker, lis
 
 from planrun._journal.ledger import Ledger, Standing
 from planrun._plan.stop import Stop
-from planrun._service.local.builtins import ALL_TOOLS, ASK
+from planrun._service.local.builtins import ALL_TOOLS, BEYOND_ROBONIX
 from planrun._service.local.runs import LocalRuns
 from planrun._service.local.served import ServedRuns
 
-__all__ = ["ALL_TOOLS", "ASK", "Ledger", "LocalRuns", "ServedRuns", "Standing", "be_worker"]
+__all__ = ["ALL_TOOLS", "BEYOND_ROBONIX", "Ledger", "LocalRuns", "ServedRuns", "Standing", "be_worker"]
 
 
 async def be_worker(runs: LocalRuns, temporal: str, name: str | None, max_steps: int, stop: Stop) -> None:

@@ -100,7 +100,8 @@ class Runs(Protocol):
     def read(self, plan: PlanSource) -> Json:
         """Text is a plan itself, and a path names a file. Raises PlanError."""
         if isinstance(plan, os.PathLike):
-            plan = _read_file(plan, self.limits.plan_bytes)
+            is_yaml = os.fspath(plan).lower().endswith((".yaml", ".yml"))
+            return read_document(_read_file(plan, self.limits.plan_bytes), self.limits, is_yaml)
         return read_document(plan, self.limits)
 
     async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from planrun._plan.errors import Mistake
+from planrun._plan.nodes import FAIL
 from planrun._plan.results import failed
 from planrun._plan.stop import Stop
 from planrun._plan.wording import closest, listing, shorten, suggest
@@ -15,6 +16,8 @@ from planrun._tools.provider import Provider, Tool, Unavailable
 BUILTINS = "executor"
 FUNCTIONS = "python"
 _BUILTIN_PREFIX = "builtin_"
+# Plans already use such bare names for other providers' tools, and these came later.
+_ONLY_BY_FULL_CAP = (FAIL, f"{BUILTINS}.read_resource")
 
 
 class Unlisted(Mistake):
@@ -83,6 +86,7 @@ def resolve_in(cap: str, listings: Listings) -> Tool | Mistake:
 def _resolve(cap: str, listings: Listings) -> Tool | Mistake:
     tools = {name: listed for name, listed in listings.items() if not isinstance(listed, Mistake)}
     found = [tool for name, listed in tools.items() if (tool := _by_name(cap.removeprefix(f"{name}."), listed))]
+    found = [tool for tool in found if tool.cap == cap or tool.cap not in _ONLY_BY_FULL_CAP]
     if len(found) > 1:
         return Mistake(f"More than one provider has {cap!r}.", f"Write one of: {listing(tool.cap for tool in found)}.")
     named = next((name for name in listings if cap.startswith(f"{name}.")), None)

@@ -45,6 +45,10 @@ class Tool:
         return Signature(self.cap, self.schema)
 
 
+READ_RESOURCE = Tool("", "resources/read", "", {}, read_only=True)
+"""Stands for that MCP request, which is sent as a call is."""
+
+
 class Progress(NamedTuple):
     fraction: float | None = None
     message: str | None = None

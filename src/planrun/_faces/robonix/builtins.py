@@ -7,7 +7,7 @@ from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, succeeded
 from planrun._plan.secrets import Secrets
 from planrun._plan.stop import Stop
-from planrun._service.machine import ALL_TOOLS, ASK
+from planrun._service.machine import ALL_TOOLS, BEYOND_ROBONIX
 from planrun._tools.builtins.provider import object_of, text
 from planrun._tools.provider import Attempt, Provider, Tool
 
@@ -20,6 +20,7 @@ _RUN_COMMAND = replace(
     ALL_TOOLS["run_command"],
     description="Run a bash command in the workspace, for up to 120 s. Gives its stdout and stderr, cut if long.",
     schema=object_of({"command": text("The command line.")}),
+    output_schema=None,
 )
 
 
@@ -30,14 +31,14 @@ class RobonixBuiltins:
         self.by_name = {
             name: replace(tool, provider=own_id, schema=tool.schema | {"additionalProperties": True})
             for name, tool in (ALL_TOOLS | {"run_command": _RUN_COMMAND}).items()
-            if tool is not ASK  # Robonix has ten builtins, and its planner is to find no more.
+            if tool not in BEYOND_ROBONIX  # Robonix has ten builtins, and its planner is to find no more.
         }
 
     async def tools(self) -> Mapping[str, Tool]:
         return self.by_name
 
     async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
-        # Unknown arguments are ignored, even `argv` and `env`, which mean something on the other faces.
+        # Unknown arguments are ignored, even `argv`, `env`, `cwd` and `stdin`, which mean something on the other faces.
         args = {name: value for name, value in args.items() if name in tool.schema["properties"]}
         if tool.name == "run_command":
             return await self._run_command(tool, args, attempt)

@@ -14,13 +14,13 @@ from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import encodable
 
 
-def read_document(source: Mapping[str, Json] | str | bytes, limits: Limits) -> Json:
+def read_document(source: Mapping[str, Json] | str | bytes, limits: Limits, is_yaml: bool = False) -> Json:
     document: Json = source
     if isinstance(source, str | bytes):
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         if len(data) > limits.plan_bytes:
             raise _too_large("plan", limits)
-        document = read_reply(decode(data), limits)
+        document = read_reply(decode(data), limits, is_yaml)
     return _unwrap(plain_copy(document, "plan", limits), limits)
 
 

@@ -28,6 +28,8 @@ _FENCE = re.compile(
     re.MULTILINE,
 )
 _OBJECT = re.compile(r"""\{\s*+(?:/[/*]|["'\u201c]|[\w$]++\s*+:)""")
+_BARE_FIRST_KEY = re.compile(r"\{\s*+[\w#]")
+_BARE_OP = re.compile(r"""[{,]\s*+["']op["']\s*+:\s*+[a-z_]++\s*+[,}#]""")
 _STRAY_CLOSE = re.compile(r"""\s*+(?:,?\s*+[\]}]|,\s*+(?:\{|["'][\w$]++["']\s*+:|\Z))""")
 _NODE_KEY = "(?:op|cap|children|finally)"
 _INLINE_CODE_OR_NODE = re.compile(
@@ -43,7 +45,8 @@ class _Block(NamedTuple):
     closed: bool
 
 
-def read_reply(text: str, limits: Limits) -> Json:
+def read_reply(text: str, limits: Limits, is_yaml: bool = False) -> Json:
+    """`is_yaml` if the name of its file says so."""
     text = text.removeprefix("\ufeff")
     if thinking := _THINKING.match(text):
         # A reasoning model drafts plans there that it does not mean.
@@ -56,14 +59,14 @@ def read_reply(text: str, limits: Limits) -> Json:
         return read_yaml(text, limits)
     blocks = list(islice((b for b in _fenced_blocks(text) if _NAMES_AN_OP.search(text, b.start, b.end)), 2))
     if not blocks or _YAML_ROOT.search(text, 0, blocks[0].start):
-        return _read_amid_prose(text, limits)
+        return _read_amid_prose(text, limits, is_yaml)
     if len(blocks) > 1:
         raise refusal(position(text, blocks[1].start + 1), "A second plan begins here.", _ONE_PLAN)
     (block,) = blocks
     _refuse_nodes_outside(text, block.start, block.end)
     body = _keeping_lines(text, block.start, block.end)
     if body.startswith("{", json_text.skip_blank(body)):
-        return _read_amid_prose(body, limits)
+        return _read_amid_prose(body, limits, text[: block.start].rstrip().lower().endswith(("yaml", "yml")))
     if not block.closed:
         # YAML has no closing bracket, so the fence is the only sign that the plan is whole.
         raise json_text.truncated(position(text, text.rfind("\n", 0, block.start) + 1))
@@ -100,7 +103,7 @@ def _fenced_blocks(text: str) -> Iterator[_Block]:
         yield _Block(opening.end(), len(text), closed=False)
 
 
-def _read_amid_prose(text: str, limits: Limits) -> Json:
+def _read_amid_prose(text: str, limits: Limits, is_yaml: bool) -> Json:
     first = json_text.skip_blank(text)
     opening = _OBJECT.search(text, first)
     root = _YAML_ROOT.search(text)
@@ -117,8 +120,8 @@ def _read_amid_prose(text: str, limits: Limits) -> Json:
     try:
         document = json_text.parse(text, start, extent)
     except PlanError as not_json:
-        # Unquoted values, as in {op: do, cap: a.b}, make it YAML. Quoted keys say that JSON was meant.
-        if not re.match(r"\{\s*\w", text[start : start + 200]):
+        # Only where YAML is plainly meant: it would take a slip in JSON, such as None, for text.
+        if not (is_yaml or _BARE_FIRST_KEY.match(text, start) or _BARE_OP.search(text, start, extent.end)):
             raise
         try:
             return read_yaml(text, limits)

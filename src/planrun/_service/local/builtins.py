@@ -13,7 +13,8 @@ from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlResult, Re
 from planrun._service.own_runs import ControlScope
 from planrun._tools.builtins.provider import TOOLS, Builtins, object_of, text
 from planrun._tools.catalog import BUILTINS
-from planrun._tools.provider import Attempt, Tool
+from planrun._tools.mcp.resources import read_resource
+from planrun._tools.provider import Attempt, Provider, Tool
 
 _PLAN = {"plan_id": text("The id of a running plan.")}
 _WAIT = {"type": "integer", "minimum": 0, "description": "How long to wait for it to end; 5000 unless given."}
@@ -25,8 +26,23 @@ ASK = Tool(
     object_of({"question": text("What to ask, in a way that can be answered with yes or no.", minLength=1)}),
     read_only=True,
 )
+_FAIL = Tool(
+    BUILTINS,
+    "fail",
+    "Fail with this message, and do nothing else.",
+    object_of({"message": text("Why the plan cannot go on.")}),
+    read_only=True,
+)
+_READ_RESOURCE = Tool(
+    BUILTINS,
+    "read_resource",
+    "Read an MCP server's resource, such as one that a result's resources link to.",
+    object_of({"uri": text("Its address.", minLength=1)}, {"server": text("Needed if several could have it.")}),
+    read_only=True,
+)
+BEYOND_ROBONIX = (ASK, _FAIL, _READ_RESOURCE)
 _OWN_TOOLS = (
-    ASK,
+    *BEYOND_ROBONIX,
     Tool(BUILTINS, "cancel_plan", "Cancel a running plan.", object_of(_PLAN, {"wait_ms": _WAIT})),
     Tool(BUILTINS, "get_all_plans", "List the running plans, with their ops.", object_of({}), read_only=True),
     Tool(BUILTINS, "get_plan_status", "Give the state of each op of a running plan.", object_of(_PLAN), read_only=True),
@@ -48,11 +64,18 @@ ALL_TOOLS = TOOLS | {tool.name: tool for tool in _OWN_TOOLS}
 
 
 class BuiltinsProvider:
-    def __init__(self, builtins: Builtins, scope: ControlScope, document: Callable[[str], Awaitable[str]]) -> None:
+    def __init__(
+        self,
+        builtins: Builtins,
+        scope: ControlScope,
+        document: Callable[[str], Awaitable[str]],
+        providers: Mapping[str, Provider],
+    ) -> None:
         """`document` gives a provider's document, empty if it has none. It may raise Unavailable."""
         self._builtins = builtins
         self._scope = scope
         self._document = document
+        self._providers = providers
 
     async def tools(self) -> Mapping[str, Tool]:
         return ALL_TOOLS
@@ -62,6 +85,10 @@ class BuiltinsProvider:
             return await self._builtins.call(tool, args, attempt)
         if tool is ASK:
             return await _ask(args["question"], attempt)
+        if tool is _FAIL:
+            return failed("TOOL_ERROR", args["message"], "The plan itself chose to fail here.", "none")
+        if tool is _READ_RESOURCE:
+            return await read_resource(self._providers, args, attempt)
         if tool.name == "cancel_plan":
             return await self._cancel_plan(args, attempt.stop)
         if tool.name == "stop_plan_at":

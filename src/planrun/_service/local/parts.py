@@ -85,7 +85,7 @@ class RuntimeParts:
         self, mcp: FilePath | Mapping[str, Any] | None, settings: RuntimeSettings, scope: ControlScope
     ) -> None:
         providers = self.catalog.providers
-        providers[BUILTINS] = BuiltinsProvider(self.builtins, scope, self.catalog.document)
+        providers[BUILTINS] = BuiltinsProvider(self.builtins, scope, self.catalog.document, providers)
         if settings.functions:
             providers[FUNCTIONS] = Functions(settings.functions)
         for name, entry in ({} if mcp is None else read_servers(mcp)).items():

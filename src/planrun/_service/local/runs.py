@@ -221,7 +221,7 @@ class LocalRuns(Runs):
 
     def builtins_for_server(self, document: Callable[[str], Awaitable[str]]) -> Provider:
         """Builtins whose control reaches only this runtime's runs. `document` gives a provider's document."""
-        return BuiltinsProvider(self.parts.builtins, self.own, document)
+        return BuiltinsProvider(self.parts.builtins, self.own, document, {})
 
     def mcp_server(self, name: str, locate: Callable[[], Command | Address]) -> McpServer:
         """One that is in no MCP file. Its caller closes it."""

@@ -6,14 +6,33 @@ from pathlib import Path
 from planrun._plan.nodes import Json
 from planrun._plan.results import Result, failed, too_large, with_value
 from planrun._plan.stop import Stop
-from planrun._plan.wording import ending, shorten
+from planrun._plan.wording import encodable, ending, shorten
 from planrun._process.runner import Command, Ended, NotStarted, Processes, describe_exit
+from planrun._tools.builtins.workspace import OutsideWorkspace, Workspace
 
 
-async def run_command(args: dict[str, Json], cwd: Path, processes: Processes, stop: Stop, most_bytes: int) -> Result:
+async def run_command(
+    args: dict[str, Json], workspace: Workspace, processes: Processes, stop: Stop, most_bytes: int
+) -> Result:
+    cwd = _directory(args["cwd"], workspace) if "cwd" in args else workspace.root
+    if isinstance(cwd, Result):
+        return cwd
     argv = args.get("argv") or [shutil.which("bash") or "/bin/sh", "-c", args["command"]]
-    command = Command(argv, cwd, processes.environment(cwd) | args.get("env", {}), confined_to=cwd)
-    return await result_of(command, args.get("command") or argv[0], processes, stop, most_bytes)
+    command = Command(argv, cwd, processes.environment(cwd) | args.get("env", {}), confined_to=workspace.root)
+    stdin = encodable(args.get("stdin", "")).encode()
+    return await result_of(command, args.get("command") or argv[0], processes, stop, most_bytes, stdin)
+
+
+def _directory(path: str, workspace: Workspace) -> Path | Result:
+    try:
+        if (directory := workspace.resolve(path)).is_dir():
+            return directory
+        why = "it is not a directory"
+    except OutsideWorkspace as outside:
+        return failed("DENIED", encodable(str(outside)), outside.hint, "none")
+    except OSError as error:
+        why = str(error.strerror)
+    return failed("BAD_ARGUMENTS", f"It cannot run in {shorten(path, 300)!r}: {why}.", "Correct cwd.", "none")
 
 
 async def result_of(

@@ -42,6 +42,8 @@ _COMMAND = {
         "description": "A program and its arguments.",
     },
     "env": {"type": "object", "additionalProperties": {"type": "string"}, "description": "More environment variables."},
+    "cwd": text("A directory inside the workspace, to run it in."),
+    "stdin": text("What it reads as its input."),
 }
 TOOLS = {
     tool.name: tool
@@ -65,7 +67,8 @@ TOOLS = {
         Tool(
             BUILTINS,
             "run_command",
-            "Run command (a shell line) or argv; text is stdout, and data has exit_code and stderr.",
+            "Run command (a shell line) or argv; text is stdout, and data has exit_code and stderr. "
+            "It fails unless it exits with 0. Read JSON that it prints with parse_json(NAME.text).",
             object_of({}, _COMMAND),
             output_schema=object_of({"exit_code": {"type": ["integer", "null"]}, "stderr": {"type": "string"}}),
         ),
@@ -87,9 +90,7 @@ class Builtins:
 
     async def call(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
         if tool.name == "run_command":
-            return await run_command(
-                args, self._workspace.root, self._processes, attempt.stop, self._limits.result_bytes
-            )
+            return await run_command(args, self._workspace, self._processes, attempt.stop, self._limits.result_bytes)
         if not await attempt.stop.acquire(self._file_slots):
             return attempt.stop.result("none")
         try:
@@ -109,13 +110,15 @@ def keeps_secrets(tool: Tool) -> bool:
 def builtin_faults(call: Call, workspace: Workspace) -> Iterator[Fault]:
     """What is wrong with a call of a builtin, beyond what its schema can say."""
     args = call.args
+    key = "cwd" if call.tool == "run_command" else "path"
+    if isinstance(path := args.get(key), str) and workspace.plainly_outside(path):
+        message = f"path traversal denied: {path!r} is outside the workspace."
+        yield Fault((key,), message, f"Use a path inside {workspace.root}, or choose another --workspace.")
+    elif isinstance(path, str) and workspace.is_guarded(workspace.locate(path), writing=call.tool in WRITERS):
+        yield Fault((key,), f"{path!r} governs this plan, so the plan cannot touch it.", Guarded.hint)
     if call.tool != "run_command":
-        if isinstance(path := args.get("path"), str) and workspace.plainly_outside(path):
-            message = f"path traversal denied: {path!r} is outside the workspace."
-            yield Fault(("path",), message, f"Use a path inside {workspace.root}, or choose another --workspace.")
-        elif isinstance(path, str) and workspace.is_guarded(workspace.locate(path), writing=call.tool in WRITERS):
-            yield Fault(("path",), f"{path!r} governs this plan, so the plan cannot touch it.", Guarded.hint)
-    elif is_marker(args) or is_marker(args.get("command")):
+        return
+    if is_marker(args) or is_marker(args.get("command")):
         hint = 'Use argv, or pass the value in env and write "$NAME" in command.'
         path = () if is_marker(args) else ("command",)
         yield Fault(

@@ -63,6 +63,10 @@ class McpServer:
     async def instructions(self) -> str:
         return (await self._connected()).instructions
 
+    async def has_resource(self, uri: str | None) -> bool:
+        """Without an address, whether it has any. Raises Unavailable."""
+        return await (await self._connected()).has_resource(uri)
+
     async def tools(self) -> Mapping[str, Tool]:
         session = await self._connected()
         if session.tools_changed:

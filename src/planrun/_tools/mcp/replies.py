@@ -74,6 +74,14 @@ def result_of(reply: mcp_types.CallToolResult, most_bytes: int) -> Result:
     return with_output(failed("TOOL_ERROR", message, "Correct what the tool complains of.", "finished"), output)
 
 
+def resource_result(reply: mcp_types.ReadResourceResult, most_bytes: int) -> Result:
+    parts = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in reply.contents]
+    if sum(len(part.get("text", part.get("blob", "")).encode()) for part in parts) > most_bytes:
+        return too_large(most_bytes, "finished")
+    text = "\n".join(part["text"] for part in parts if "text" in part)
+    return succeeded(text, None, [{"type": "resource", "resource": part} for part in parts])
+
+
 def _size(reply: mcp_types.CallToolResult, text: str) -> int:
     """Structured content usually repeats the text, so the larger of the two counts."""
     others = sum(

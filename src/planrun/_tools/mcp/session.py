@@ -6,7 +6,7 @@ the steps' own tasks.
 
 import asyncio
 import logging
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -26,12 +26,12 @@ from planrun._tools.mcp.delivery import DELIVERY, Delivery, Refused
 from planrun._tools.mcp.elicitation import Elicitations
 from planrun._tools.mcp.http import sse_transport, streamable_transport
 from planrun._tools.mcp.middleware import describe_request, forgive
-from planrun._tools.mcp.replies import failure_of, result_of
+from planrun._tools.mcp.replies import failure_of, resource_result, result_of
 from planrun._tools.mcp.server_process import ServerProcess
 from planrun._tools.mcp.servers_file import Address
 from planrun._tools.mcp.stdio import stdio_transport
 from planrun._tools.mcp.tasks import Control, Tasks, as_job, runs_as_task
-from planrun._tools.provider import Attempt, Progress, Tool, Unavailable
+from planrun._tools.provider import READ_RESOURCE, Attempt, Progress, Tool, Unavailable
 
 # Without a handler, Python prints the SDK's warnings and tracebacks over our output. We report what matters ourselves.
 for _logger in ("mcp", "client"):
@@ -158,6 +158,27 @@ class Session:
             cursor = page.next_cursor or None
         self.tools = tools
 
+    async def has_resource(self, uri: str | None) -> bool:
+        """A server need not list all that it has."""
+        if self._client.server_capabilities.resources is None:
+            return False
+        if uri is None:
+            return True
+        starts: list[str] = []
+        with suppress(MCPError, ValueError):
+            templates = (await self._client.list_resource_templates()).resource_templates
+            starts = [each.uri_template.partition("{")[0] for each in templates]
+        cursors: set[str | None] = set()
+        cursor = None
+        with suppress(MCPError, ValueError):
+            while cursor not in cursors:
+                cursors.add(cursor)
+                page = await self._client.list_resources(cursor=cursor)
+                if any(each.uri == uri for each in page.resources):
+                    return True
+                cursor = page.next_cursor or None
+        return uri.startswith(tuple(starts))
+
     def _describe(self, tool: mcp_types.Tool) -> Tool:
         hints = tool.annotations or mcp_types.ToolAnnotations()
         read_only, idempotent = bool(hints.read_only_hint), bool(hints.idempotent_hint)
@@ -182,6 +203,9 @@ class Session:
                 if tool._controls or isinstance(tool, Control):
                     return await self._tasks.call(tool, args, attempt), False
                 with self._elicitations.during(attempt):
+                    if tool is READ_RESOURCE:
+                        read = await self._client.read_resource(args["uri"])
+                        return resource_result(read, self._limits.result_bytes), False
                     reply = await self._client.call_tool(tool.name, args, progress_callback=on_progress)
                 return result_of(reply, self._limits.result_bytes), False
             return attempt.stop.result("unknown"), False
