@@ -208,7 +208,7 @@ def _why_overtaken(row: Row, left_behind: dict[Row, Result]) -> str:
     written = {choice: _last_written(choice) for choice in choices}
     for place, choice in enumerate(to_run):
         if not (
-            kept := [step.written_seq for step in choice.steps() if step.state == "succeeded" and step.written_seq]
+            kept := [step.written_seq for step in choice.steps() if step.state in DONE and step.written_seq]
         ):
             continue
         for other in choices:
