@@ -27,6 +27,7 @@ from planrun._service.local.host import ThisMachine
 from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import plan_resumption
 from planrun._service.settings import RuntimeSettings
+from planrun._tools.saved_plans import SavedFile
 from tests.engine.virtual_time import run_in_virtual_time
 from tests.simulation.plans import RandomPlan
 from tests.simulation.world import RESULT_BYTES, Provider, Violation, World
@@ -80,6 +81,8 @@ class Simulation:
 
     async def crash_everywhere(self):
         runs = self._runs
+        saved = {name: SavedFile(name, runs.read(plan)) for name, plan in self._plan.saved.items()}
+        runs.catalog.find_saved = saved.get
         self._checked = await check_plan(runs.read(self._plan.root), {}, runs.catalog, runs.shared)
         self._nodes = list(walk(self._checked.root))
         self._provider.attach(World(self._seed))

@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from tests.support.plans import cel, do, fallback, for_each, parallel, race, sequence
+from tests.support.plans import cel, do, fallback, for_each, parallel, race, repeat, sequence
 
 
 class Place(NamedTuple):
@@ -30,6 +30,15 @@ def _instance(op_id, loops):
     return cel(f"'{op_id}'" + "".join(f" + '[' + string({name}) + ']'" for name in loops)) if loops else op_id
 
 
+def _name(op_id):
+    return op_id.rpartition("/")[2]
+
+
+def _with_own_ids(node):
+    below = {key: list(map(_with_own_ids, node[key])) for key in ("children", "finally") if key in node}
+    return node | below | {"op_id": _name(node["op_id"])}
+
+
 def _all_of(parts):
     return lambda world, turn: [fault for part in parts for fault in part.missing(world, turn)]
 
@@ -45,11 +54,12 @@ def _nodes(parts):
 class RandomPlan:
     def __init__(self, dice):
         self.dice = dice
-        self._ids = itertools.count()
+        self._ids, self._prefix = itertools.count(), ""
+        self.saved = {}
         self.root, self.missing = self._part(Place(3), RandomPlan._sequence)
 
     def _id(self):
-        return f"x{next(self._ids)}"
+        return f"{self._prefix}x{next(self._ids)}"
 
     def _locked(self, op_id, place, chance):
         if place.lock or self.dice.random() > chance:
@@ -68,6 +78,7 @@ class RandomPlan:
             "retry": 0 if fails == "always" else dice.choice([0, 0, 2]),
             "timeout": dice.choice([None, 5]),
             "when": when,
+            "expect": "result.text != 'odd'" if dice.random() < 0.15 else None,
         }
 
         def missing(world, turn):
@@ -86,7 +97,7 @@ class RandomPlan:
         node, missing = shape(self, place.below(), op_id)
         node |= keys | {"op_id": op_id, "timeout": dice.uniform(0.7, 3) if dice.random() < 0.15 else None}
         # The finally of a race's loser is not run after a crash.
-        if "finally" not in node and not place.in_race and dice.random() < 0.25:
+        if "finally" not in node and node["op"] != "do" and not place.in_race and dice.random() < 0.25:
             cleanup = [self.step(place._replace(in_cleanup=True)) for _ in range(dice.randint(1, 2))]
             return Part(node | {"finally": _nodes(cleanup)}, _all_of([Part(node, missing), *cleanup]))
         return Part(node, missing)
@@ -110,12 +121,34 @@ class RandomPlan:
         return race(*_nodes(parts)), _any_of(parts)
 
     def _for_each(self, place, op_id):
-        size, parts = self.dice.randint(1, 2), self._some(place._replace(loops=(*place.loops, op_id)))
-        return for_each(*_nodes(parts), in_=list(range(size)), as_=op_id, **self._fan_out()), _each_turn(parts, size)
+        size, parts = self.dice.randint(1, 2), self._some(place._replace(loops=(*place.loops, _name(op_id))))
+        return for_each(*_nodes(parts), in_=list(range(size)), as_=_name(op_id), **self._fan_out()), _each_turn(
+            parts, size
+        )
+
+    def _repeat(self, place, op_id):
+        size, parts = self.dice.randint(1, 2), self._some(place._replace(loops=(*place.loops, _name(op_id))))
+        n = _name(op_id)
+        keys = {"with_": {n: 0}, "next": {n: cel(f"{n} + 1")}, "until": f"{n} == {size - 1}"}
+        return repeat(*_nodes(parts), **keys, every=self.dice.choice([0, 0.1])), _each_turn(parts, size)
+
+    def _saved_plan(self, place, op_id):
+        """It sees none of its caller's names, so it stands outside all loops."""
+        if place.loops:
+            return self._sequence(place, op_id)
+        outer, self._prefix = self._prefix, f"{op_id}/"
+        root, missing = self._part(place._replace(depth=place.depth + 1), self.dice.choice(SHAPES[:-1]))
+        self._prefix = outer
+        self.saved[op_id.replace("/", "_")] = _with_own_ids(root)
+        return do(f"plans.{op_id.replace('/', '_')}", retry=self.dice.choice([0, 2])), missing
 
     def _fallback(self, place, op_id):
         parts = [self.step(place, fails="always")] * self.dice.randint(0, 1) + self._some(place)
-        writes = [part.node["op_id"] for part in parts if part.node.get("cap") in ("world.act", "world.work")]
+        writes = [
+            part.node["op_id"]
+            for part in parts
+            if part.node.get("cap") in ("world.act", "world.work") and not part.node["expect"]
+        ]
 
         def missing(world, turn):
             done = [choice for choice in writes if choice + turn in world.standing]
@@ -136,9 +169,9 @@ class RandomPlan:
 
     def _publish_or_roll_back(self, place, op_id):
         parts, cleanup = [self.step(place, "act"), self.node(place)], place._replace(in_cleanup=True)
-        roll_back = self.step(cleanup, "act", when=f"!r{op_id}.ok", undoes=parts[0])
-        publish = self.step(cleanup, "act", when=f"r{op_id}.ok")
-        node = sequence(*_nodes(parts), bind=f"r{op_id}", finally_=[roll_back.node, publish.node])
+        roll_back = self.step(cleanup, "act", when=f"!r{_name(op_id)}.ok", undoes=parts[0])
+        publish = self.step(cleanup, "act", when=f"r{_name(op_id)}.ok")
+        node = sequence(*_nodes(parts), bind=f"r{_name(op_id)}", finally_=[roll_back.node, publish.node])
         return node, _all_of([*parts, publish])
 
     def _second_choice_undoes_first(self, place, op_id):
@@ -167,4 +200,6 @@ SHAPES = [
     RandomPlan._publish_or_roll_back,
     RandomPlan._second_choice_undoes_first,
     RandomPlan._first_in_the_plan_is_last_at_the_lock,
+    RandomPlan._repeat,
+    RandomPlan._saved_plan,
 ]

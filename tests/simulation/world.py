@@ -23,7 +23,15 @@ TOOLS = {
         Tool("world", "cancel", "", _ANY | {"required": ["run_id"]}),
     )
 }
-_FATES = {"succeeds": 12, "fails": 3, "loses its reply": 1, "is lost on the way": 1, "is slow": 1, "says too much": 1}
+_FATES = {
+    "succeeds": 8,
+    "fails": 3,
+    "loses its reply": 1,
+    "is lost on the way": 1,
+    "is slow": 1,
+    "says too much": 1,
+    "is odd": 4,
+}
 _LOST = failed("CONNECTION_LOST", "The connection was lost.", "", "unknown")
 
 
@@ -172,7 +180,9 @@ class Provider:
             return failed("TOOL_ERROR", "It failed.", "", "finished")
         if action.fate == "loses its reply":
             return _LOST
-        return succeeded("x" * 2 * RESULT_BYTES if action.fate == "says too much" else action.key)
+        return succeeded(
+            "x" * 2 * RESULT_BYTES if action.fate == "says too much" else "odd" if action.fate == "is odd" else ""
+        )
 
     def _control(self, name, number):
         action = self.world.actions[number]

@@ -23,6 +23,7 @@ def _operator(op):
 
 
 sequence, parallel, fallback, race, for_each = map(_operator, ("sequence", "parallel", "fallback", "race", "for_each"))
+repeat = _operator("repeat")
 
 
 def cel(source):

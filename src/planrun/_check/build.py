@@ -3,26 +3,35 @@
 A faulty node still becomes a node, as near as can be guessed, so that the later checks can look at the rest.
 """
 
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
+
+import msgspec
 
 from planrun._check.kinds import kinds
+from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._engine.operators.sequence import Sequence
 from planrun._plan.errors import Mistake, refusal
 from planrun._plan.expressions.templates import markers
 from planrun._plan.keys import CALL, COMMON, CONTROL_FORMS, TASK_KEYS, USUAL_SLIPS
-from planrun._plan.nodes import TASK, Call, Json, Node
+from planrun._plan.nodes import TASK, Call, Json, Node, steps_in
 from planrun._plan.operator import Operator
-from planrun._plan.problems import Problems
+from planrun._plan.problems import Problems, dotted
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import closest, kind_of, shorten, suggest
+from planrun._tools.saved_plans import PLANS, SavedFile
 
+_SAVED = f"{PLANS}."
 _STEP_KEYS = COMMON | CALL | TASK_KEYS
 
 
-def build_plan(document: Json, limits: Limits, problems: Problems) -> Node:
-    builder = _Builder(limits, problems)
-    root = builder.build(document, depth=1)
+FindSaved: TypeAlias = Callable[[str], SavedFile | None]
+
+
+def build_plan(document: Json, limits: Limits, problems: Problems, find_saved: FindSaved = lambda _: None) -> Node:
+    builder = _Builder(limits, problems, cache(find_saved))
+    root = builder.build_file(document, 1, None)
     builder.name_the_rest()
     return root
 
@@ -34,19 +43,41 @@ def check_size(nodes: int, depth: int, limits: Limits) -> None:
         raise refusal("plan", f"Its nodes are nested more than {limits.depth} deep.", how_to_raise("depth"))
 
 
+class _File:
+    """The plan itself, or a saved plan in one call of it. Each has ids of its own."""
+
+    def __init__(self, call: SavedPlan | None, first: int) -> None:
+        self.call = call
+        self.first = first
+        self.ids: set[str] = set()
+        self.count = 0
+        self.nodes: list[tuple[Node, int]] = []
+        """Each with its number in the file."""
+
+
 class _Builder:
-    def __init__(self, limits: Limits, problems: Problems) -> None:
+    def __init__(self, limits: Limits, problems: Problems, find_saved: FindSaved) -> None:
+        self._find_saved = find_saved
         self._limits = limits
         self._problems = problems
         self._kinds = kinds()
         self._ops = self._kinds.keys() - {TASK}
         self._count = 0
-        self._ids: set[str] = set()
-        self._unnamed: list[Node] = []
+        self._saved_bytes = 0
+        self._files: list[_File] = []
+        self._open: list[_File] = []
+
+    def build_file(self, document: Json, depth: int, call: SavedPlan | None) -> Node:
+        self._files.append(file := _File(call, self._count))
+        self._open.append(file)
+        root = self.build(document, depth)
+        self._open.pop()
+        return root
 
     def build(self, raw: Json, depth: int) -> Node:
-        index = self._count
+        index, file = self._count, self._open[-1]
         self._count += 1
+        file.count += 1
         check_size(self._count, depth, self._limits)
         if not isinstance(raw, dict):
             hint = "Put the list under children, in a node with op: sequence." if isinstance(raw, list) else ""
@@ -67,14 +98,21 @@ class _Builder:
             node: Node = self._task(raw, index)
         else:
             node = self._kinds[op].node(index=index, **self._fields(raw, op, index))
+        if node.inputs is not None and index != file.first:
+            hint = "A tool's arguments go under args." if op == "do" else "Move it there."
+            self._problems.add(index, "inputs", "Only the root of a plan can declare inputs.", hint)
+            node.inputs = None
+        call = node if isinstance(node, Call) and node.cap.startswith(_SAVED) else None
+        if call and (saved := self._find_saved(call.cap.removeprefix(_SAVED))):
+            self._check_polling(call, raw)
+            return self._saved_plan(call, saved, depth)
         self._note_id(node)
         if isinstance(node, Call):
             node.computed = bool(node.args) and any(markers(node.args))
             self._check_polling(node, raw)
             return node
         assert isinstance(node, Operator)
-        for fault in node.faults(self._limits):
-            self._problems.add(index, str(fault.path[0]), fault.message, fault.hint)
+        self._note_faults(node)
         node.children = [self.build(child, depth + 1) for child in node.children]
         node.cleanup = [self.build(child, depth + 1) for child in node.cleanup]
         return node
@@ -84,11 +122,49 @@ class _Builder:
         args = {name: fields.pop(name) for name in TASK_KEYS if name in fields}
         return Call(index=index, is_task=True, args=args, **fields)
 
+    def _note_faults(self, node: Operator) -> None:
+        for fault in node.faults(self._limits):
+            self._problems.add(node.index, dotted(str(fault.path[0]), fault.path[1:]), fault.message, fault.hint)
+
+    def _saved_plan(self, call: Call, saved: SavedFile, depth: int) -> SavedPlan:
+        shared = (name for name in SavedPlan.__struct_fields__ if name in Call.__struct_fields__)
+        node = SavedPlan(file=saved.name, **{name: getattr(call, name) for name in shared})
+        self._note_id(node)
+        callers = [file.call.cap for file in self._open if file.call]
+        if call.cap in callers:
+            circle = " calls ".join([*callers[callers.index(call.cap) :], call.cap])
+            self._problems.add(
+                call.index, "cap", f"Saved plans cannot form a cycle: {circle}.", "Use repeat or for_each."
+            )
+        elif saved.error:
+            self._problems.add(call.index, "cap", saved.error)
+        else:
+            self._saved_bytes += len(msgspec.json.encode(saved.document))
+            if self._saved_bytes > self._limits.plan_bytes:
+                message = f"It is over {self._limits.plan_bytes:,} bytes, with its saved plans written out."
+                raise refusal("plan", message, how_to_raise("plan_bytes"))
+            node.children = [self.build_file(saved.document, depth + 1, node)]
+            node.description = node.description or node.children[0].description
+            for step in steps_in(node) if call.idempotent else ():
+                step.idempotent = True
+            self._note_faults(node)
+        return node
+
     def name_the_rest(self) -> None:
-        for node in self._unnamed:
-            node.op_id = f"n{node.index}"
-            while node.op_id in self._ids:
-                node.op_id += "_"
+        """In a saved plan, an id begins with that of the call."""
+        taken: set[str] = set()
+        for file in self._files:
+            for node, number in file.nodes:
+                if not node.op_id:
+                    node.op_id = f"n{number}"
+                    while node.op_id in file.ids:
+                        node.op_id += "_"
+                if file.call:
+                    node.op_id = f"{file.call.op_id}/{node.op_id}"
+                    while node.op_id in taken:
+                        node.op_id += "_"
+                if len(self._files) > 1:
+                    taken.add(node.op_id)
 
     def _op_of(self, raw: dict[str, Json], index: int) -> str:
         op = raw.get("op")
@@ -133,13 +209,13 @@ class _Builder:
         return fields
 
     def _note_id(self, node: Node) -> None:
-        if not node.op_id:
-            self._unnamed.append(node)
-        elif node.op_id in self._ids:
+        file = self._open[-1]
+        file.nodes.append((node, file.count - 1))
+        if node.op_id in file.ids:
             hint = "Give it an id of its own, or leave op_id out."
             self._problems.add(node.index, "op_id", f"An earlier node has the id {node.op_id!r}.", hint)
-        else:
-            self._ids.add(node.op_id)
+        elif node.op_id:
+            file.ids.add(node.op_id)
 
     def _check_polling(self, call: Call, raw: dict[str, Json]) -> None:
         if call.until is not None and raw.get("timeout") is None:

@@ -6,13 +6,17 @@ from planrun._agents.tasks.arguments import task_faults
 from planrun._check.build import build_plan
 from planrun._check.checked import CheckedPlan
 from planrun._check.expressions import check_expressions, names_in
+from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
+from planrun._plan.inputs import fill_inputs, typed_as_declared
 from planrun._plan.nodes import TASK, Call, Json, Node, steps_in
 from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
+from planrun._plan.reading.document import plain_copy
+from planrun._plan.settings import Limits
 from planrun._record.safety import is_repeatable, may_always_repeat
 from planrun._steps.context import Shared
 from planrun._steps.work import Ready
@@ -26,8 +30,23 @@ _SAY_SO = "If it is, add idempotent: true."
 async def check_plan(document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared) -> CheckedPlan:
     """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem."""
     problems = Problems()
-    root = build_plan(document, shared.limits, problems)
-    return await _check(root, steps_in(root), inputs, catalog, shared, problems)
+    root = build_plan(document, shared.limits, problems, catalog.find_saved)
+    given = inputs_for(root, document, inputs, shared.limits, problems)
+    return await _check(root, steps_in(root), given, catalog, shared, problems)
+
+
+def inputs_for(
+    root: Node, document: Json, inputs: Mapping[str, Json], limits: Limits, problems: Problems
+) -> dict[str, Json]:
+    """A copy, with the defaults that the plan declares."""
+    given: dict[str, Json] = plain_copy(typed_as_declared(document, inputs), "input", limits)
+    if root.inputs is None:
+        return given
+    values, faults = fill_inputs(root.inputs, given)
+    for fault in faults:
+        problems.add(root.index, dotted("input", fault.path), fault.message, fault.hint)
+    # One that is missing has been reported, and is not again wherever it is read.
+    return dict.fromkeys(root.inputs) | values
 
 
 async def check_again(
@@ -91,6 +110,7 @@ class _Rules:
         self._tools = tools
         self._shared = shared
         self._problems = problems
+        self._poller: Operator | None = None
 
     def visit(self, node: Node, locked_by: Node | None, race: Operator | None, wins: bool) -> None:
         """`wins` says whether the node's success would at once decide every race that it is in."""
@@ -107,13 +127,33 @@ class _Rules:
             return
         assert isinstance(node, Operator)
         locked_by = node if node.lock else locked_by
+        outer, self._poller = self._poller, node if node.repeats_steps else self._poller
+        if isinstance(node, SavedPlan):
+            self._check_saved_plan(node)
         for child in node.children:
             child_wins = race is None or (wins and _ends_with(node, child))
             self.visit(child, locked_by, node if node.needs_one and node.is_concurrent else race, child_wins)
         for child in node.cleanup:
             self.visit(child, locked_by, race, wins=race is None)
+        self._poller = outer
+
+    def _check_saved_plan(self, call: SavedPlan) -> None:
+        if not any(step.index in self._steps for step in steps_in(call)):
+            return
+        ruling = self._shared.policy.on_saved_plan(call.cap)
+        if ruling.action == "deny" and (failure := ruling.denial(call.cap).failure):
+            self._problems.add(call.index, "", failure.message, failure.hint)
+        elif ruling.action == "ask":
+            message = f"A rule can only allow or deny a saved plan, by its cap. This one needs more: {ruling.rule}"
+            self._problems.add(call.index, "", message, f"Write the rule on the steps inside {call.cap}.")
+
+    def _check_polled(self, call: Call, is_safe: bool) -> None:
+        if self._poller and not may_always_repeat(is_safe):
+            message = f"{self._poller.op_id} has until, and {call.title} is not known to be safe to repeat."
+            self._problems.add(call.index, "", message, _SAY_SO)
 
     def _check_task(self, task: Call, race: Operator | None, wins: bool) -> None:
+        self._check_polled(task, task.idempotent)
         for fault in task_faults(task.args, self._shared.workspace):
             self._problems.add(task.index, str(fault.path[0]), fault.message, fault.hint)
         if race and not may_always_repeat(task.idempotent or bool(task.args.get("isolate"))):
@@ -137,6 +177,7 @@ class _Rules:
             self._problems.add(call.index, dotted("args", fault.path), fault.message, fault.hint)
         if not faults and self._shared.policy.rules:
             self._check_policy(call, Ready(tool.cap, args, tool.read_only, False))
+        self._check_polled(call, is_repeatable(call, tool))
         if may_always_repeat(is_repeatable(call, tool)):
             return
         if call.until is not None:

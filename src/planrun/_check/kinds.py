@@ -21,6 +21,7 @@ def kinds() -> dict[str, Kind]:
         **{
             op: Kind(kind, {**COMMON, **OPERATOR, **kind.keys}, kind.required, kind.about)
             for op, kind in OPERATORS.items()
+            if kind.is_written
         },
         "do": Kind(Call, COMMON | CALL, ("cap",), "Calls one tool."),
         TASK: Kind(Call, COMMON | TASK_KEYS | ATTEMPTS, ("task",), "Hands work to a coding agent."),

@@ -7,6 +7,7 @@ from typing import Protocol, Self, TypeAlias, TypeVar
 
 from planrun._engine.host import Host
 from planrun._plan.errors import Mistake
+from planrun._plan.expecting import tested
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Json, Node
 from planrun._plan.operator import Frame, Operator
@@ -14,7 +15,7 @@ from planrun._plan.results import NOT_REACHED, Effect, Result, bad_arguments, co
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of
-from planrun._record.safety import rules_for
+from planrun._record.safety import is_final, retry_delay, rules_for
 
 _T = TypeVar("_T")
 _Decides: TypeAlias = Callable[[Result], bool]
@@ -32,6 +33,10 @@ class Walker(Protocol):
     is_resumed: bool
 
     async def visit(self, node: Node, frame: "LiveFrame") -> Result: ...
+
+    def was_reached(self, node: Node, turns: tuple[int, ...]) -> bool: ...
+
+    def take_up(self, node: Node, turns: tuple[int, ...], is_anew: bool) -> bool: ...
 
     async def replay(self, node: Node, turns: tuple[int, ...], scope: Scope, depth: int = 1) -> Result: ...
 
@@ -82,6 +87,12 @@ class _Frame:
     def turn(self, number: int, names: dict[str, Json]) -> Self:
         return type(self)(self.instance, (*self.turns, number), Scope(self.scope, names), self.stop)
 
+    def apart(self, inputs: dict[str, Json]) -> Self:
+        return type(self)(self.instance, self.turns, Scope(None, {"input": inputs}), self.stop)
+
+    async def expected(self, result: Result) -> Result:
+        return await tested(self.instance.node, result, self.instance.walker.host.evaluate, self.scope, self.stop)
+
     async def with_data(self, result: Result) -> Result:
         if (template := self.instance.node.result) is None or not result.ok:
             return result
@@ -107,6 +118,22 @@ class LiveFrame(_Frame):
 
     def note_winner(self, child: Node) -> None:
         self.instance.winner = child
+
+    async def wait(self, seconds: float) -> None:
+        walker = self.instance.walker
+        if not seconds:
+            await asyncio.sleep(0)  # A loop with no children would never let a cancel be heard.
+        elif not any(walker.was_reached(child, self.turns) for child in self.instance.node.children):
+            await self.stop.sleep(seconds)
+
+    async def retry(self, child: Node, result: Result, attempts_made: int) -> bool:
+        walker = self.instance.walker
+        if self.stop.cause or result.failure is None or is_final(result):
+            return False
+        if not walker.take_up(child, self.turns, is_anew=result._is_rejected):
+            return False
+        await self.stop.sleep(retry_delay(walker.host.retry_delay, attempts_made))
+        return self.stop.cause is None
 
     async def branches(self, at_once: int | None, decides: _Decides, cancels: bool) -> tuple[list[Result], int | None]:
         instance, turns = self.instance, self.turns
@@ -178,6 +205,12 @@ class ReplayFrame(_Frame):
 
     def note_winner(self, child: Node) -> None:
         """The record has it."""
+
+    async def wait(self, seconds: float) -> None:
+        """It has been waited for."""
+
+    async def retry(self, child: Node, result: Result, attempts_made: int) -> bool:
+        return False
 
     async def with_data(self, result: Result) -> Result:
         end = self.instance.end

@@ -17,6 +17,9 @@ class Host(Protocol):
     @property
     def locks(self) -> Locks: ...
 
+    @property
+    def retry_delay(self) -> float: ...
+
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:
         """Run all the attempts of one step, and emit their events. A failure is a result, never an exception."""
 

@@ -1,7 +1,7 @@
 """What happens at every node of any kind: stop points, pauses, `when`, `lock`, `timeout`, `finally` and `bind`."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from planrun._engine.host import Host
 from planrun._engine.locks import RunLocks
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
+from planrun._plan.expecting import tested
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.operator import Operator
@@ -20,6 +21,7 @@ from planrun._plan.results import (
     NOT_REACHED,
     SKIPPED,
     Result,
+    accepted,
     bad_arguments,
     combined_effect,
     is_failure,
@@ -31,7 +33,8 @@ from planrun._record.events import CutShort, NodeEnded, OperatorStarted
 from planrun._record.life_cycle import IllegalMove
 from planrun._record.past import Past, Pasts
 from planrun._record.recorder import Recorder
-from planrun._record.remaining import is_conditional
+from planrun._record.remaining import is_conditional, may_run_anew, retry_of
+from planrun._record.view import RunView
 
 # Nodes that never wait would keep a cancel, and every other run, from being heard.
 _NODES_BETWEEN_YIELDS = 64
@@ -43,7 +46,14 @@ class Interpreter:
     """Runs one plan. A bug of ours fails the node that it is met in, and no more."""
 
     def __init__(
-        self, host: Host, recorder: Recorder, controls: Controls, locks: RunLocks, limits: Limits, pasts: Pasts | None
+        self,
+        host: Host,
+        recorder: Recorder,
+        controls: Controls,
+        locks: RunLocks,
+        limits: Limits,
+        pasts: Pasts | None,
+        view: Callable[[], RunView],
     ) -> None:
         self.host = host
         self.limits = limits
@@ -52,7 +62,8 @@ class Interpreter:
         self._emit = recorder.emit
         self._controls = controls
         self._locks = locks
-        self._pasts = pasts or {}
+        self._pasts = dict(pasts or {})
+        self._view = view
         self._visits = 0
 
     async def run(self, root: Node, inputs: Mapping[str, Json]) -> Result:
@@ -72,6 +83,8 @@ class Interpreter:
                 return result
             if unstarted := await self._ends_unstarted(node, address, frame, past is not None):
                 result = self._end_unstarted(node, address, unstarted, past)
+            elif past and past.rejected and (stands := await self._tested_again(node, past, frame)):
+                self._emit(NodeEnded(node, address, result=(result := stands)))
             elif node.lock:
                 result = await self._run_locked(node, node.lock, address, frame, past)
             elif isinstance(node, Call):
@@ -107,6 +120,29 @@ class Interpreter:
         if node.bind and result.state != "pending":
             scope.bind(node.bind, result)
         return NOT_REACHED if result.state == "pending" else result
+
+    def was_reached(self, node: Node, turns: tuple[int, ...]) -> bool:
+        return node.at(turns) in self._pasts
+
+    def take_up(self, node: Node, turns: tuple[int, ...], is_anew: bool) -> bool:
+        """Have a node that has ended go on as on resume, or run anew. False if that is not safe, or of no use."""
+        view = self._view()
+        top = view.row(node, node.at(turns))
+        if (pasts := {} if is_anew and may_run_anew(top) else None if is_anew else retry_of(view, top)) is None:
+            return False
+        for row in top.subtree():
+            self._pasts.pop(row.address, None)
+            self._recorder.life_cycle.states.pop(row.address, None)
+        self._pasts |= pasts
+        self._recorder.life_cycle.resume(pasts)
+        self.is_resumed = True
+        return True
+
+    async def _tested_again(self, node: Node, past: Past, frame: LiveFrame) -> Result | None:
+        """For a step that failed only its `expect`. None if it is to be sent again."""
+        assert past.rejected is not None
+        result = await tested(node, accepted(past.rejected), self.host.evaluate, frame.scope, frame.stop)
+        return None if past.may_repeat and result.state == "failed" else result
 
     async def _ends_unstarted(self, node: Node, address: Address, frame: LiveFrame, is_due: bool) -> Result | None:
         if not self._controls.is_idle and await self._controls.hold(node, address, frame.stop):
@@ -176,6 +212,11 @@ class Interpreter:
             elif not node.is_loop:
                 with own:
                     result = await frame.with_data(result)
+            if node.expect is not None and result.ok and not (past and past.is_accepted):
+                with own:
+                    result = await frame.expected(result)
+                if not result.ok and any(map(is_conditional, node.cleanup)):
+                    self._emit(CutShort(node, address))
         except Mistake as mistake:
             result = bad_arguments(mistake, combined_effect(instance.effects))
         except Exception as error:  # noqa: BLE001

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.templates import TEMPLATE, with_markers
+from planrun._plan.inputs import read_declarations
 from planrun._plan.nodes import CEL, Json
 from planrun._plan.settings import Limits
 from planrun._plan.wording import kind_of, shorten
@@ -87,6 +88,18 @@ def seconds_of(value: Json) -> float:
     raise _wrong(value, "a time above zero", 'Write seconds as a number, or text such as "90s" or "5m".')
 
 
+def _wait(value: Json) -> float:
+    return 0.0 if value in (0, "0", "0s", "0ms") and value is not False else seconds_of(value)
+
+
+def _names(value: Json) -> Json:
+    if not isinstance(value, dict):
+        raise _wrong(value, "an object of values by name")
+    if any(name.startswith("$") for name in value):
+        raise Mistake("Its names cannot be computed.", 'Write each, as in {"cursor": {"$cel": "page.data.next"}}.')
+    return {_name(name): template for name, template in value.items()}
+
+
 def _nodes(value: Json) -> Json:
     if isinstance(value, list):
         return value
@@ -166,6 +179,8 @@ _TIME = {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": f"^(?:{
 _NODES = {"type": "array", "items": {"$ref": "#/$defs/node"}}
 FLAG = Key(_flag, _BOOLEAN, "")
 NAME = Key(_name, _NAME_SCHEMA, "")
+NAMES = Key(_names, {"type": "object", "propertyNames": _NAME_SCHEMA}, "")
+WAIT = Key(_wait, {"anyOf": [_TIME, {"const": 0}]}, "")
 
 COMMON = {
     "op_id": Key(_op_id, {"type": ["string", "integer"]}, "A unique id. Left out or 0, one is made."),
@@ -174,6 +189,12 @@ COMMON = {
     "bind": Key(_name, _NAME_SCHEMA, "Names the result for the nodes that start after this one."),
     "timeout": Key(seconds_of, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
     "lock": Key(_label, _LABEL, "Nodes that share this name run one at a time."),
+    "expect": expression_key(bool, "CEL over result, once the node has succeeded. If false, the node fails."),
+    "inputs": Key(
+        read_declarations,
+        {"type": "object", "additionalProperties": {"type": "object"}},
+        "On the root: a JSON Schema for each input, by name. One with no default is required.",
+    ),
 }
 OPERATOR = {
     "children": Key(_nodes, _NODES, "The nodes to run."),
@@ -213,6 +234,7 @@ CONTROL_FORMS = {
 
 USUAL_SLIPS = {
     "arguments": "args",
+    "assert": "expect",
     "as": "bind",
     "concurrency": "max_parallel",
     "condition": "when",
@@ -220,6 +242,7 @@ USUAL_SLIPS = {
     "if": "when",
     "input": "args",
     "items": "in",
+    "max_iterations": "max",
     "name": "op_id",
     "nodes": "children",
     "parameters": "args",

@@ -45,6 +45,10 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
         """The nodes directly below it, by the key that they stand under."""
         return ()
 
+    def place_of(self, key: str, number: int) -> str:
+        """How a problem's place goes on from here to one of those."""
+        return f"{key}[{number}]."
+
 
 class Call(Node, kw_only=True, tag="do"):
     op: ClassVar[str] = "do"

@@ -50,6 +50,18 @@ class Frame(Protocol):
     def turn(self, number: int, names: dict[str, Json]) -> "Frame":
         """For one turn of a loop. It sees `names`, and what it binds is not seen outside."""
 
+    def apart(self, inputs: dict[str, Json]) -> "Frame":
+        """For another plan. It sees its inputs, and none of this one's names."""
+
+    async def wait(self, seconds: float) -> None:
+        """Before a turn, unless the run had come to that turn before it was resumed."""
+
+    async def expected(self, result: Result) -> Result:
+        """The result, or its failure if the operator's `expect` does not hold of it."""
+
+    async def retry(self, child: Node, result: Result, attempts_made: int) -> bool:
+        """If it is safe and of use, wait, and have the child go on as on resume when it is next run."""
+
     async def with_data(self, result: Result) -> Result:
         """A turn's result, with the operator's `result` as its data."""
 
@@ -103,8 +115,8 @@ class Operator(Node, kw_only=True):
     """Whether one child's success is enough."""
     is_concurrent: ClassVar[bool] = False
     """Whether its children run side by side. Within one turn of a loop they do not."""
-    is_loop: ClassVar[bool] = False
-    """Whether its children run once in each turn. Its `result` is then computed for each."""
+    is_written: ClassVar[bool] = True
+    """Whether a plan can have this `op`. If not, the check makes such nodes."""
 
     children: list[Node] = []  # noqa: RUF012
     result: Json = None
@@ -112,6 +124,16 @@ class Operator(Node, kw_only=True):
 
     def parts(self) -> Sequence[tuple[str, Sequence[Node]]]:
         return ("children", self.children), ("finally", self.cleanup)
+
+    @property
+    def is_loop(self) -> bool:
+        """Whether its children run once in each turn. Its `result` is then computed for each."""
+        return False
+
+    @property
+    def repeats_steps(self) -> bool:
+        """Whether it sends the same steps again and again, so that each has to be safe to repeat."""
+        return False
 
     @property
     def heading(self) -> list[str]:

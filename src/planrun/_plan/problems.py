@@ -23,9 +23,9 @@ class Problems:
         while stack:
             node, path = stack.pop()
             for key, message, hint in self._found.get(node.index, ()):
-                yield Problem(f"{path}{key}".rstrip(".") or "plan", message, hint, node.op_id)
+                yield Problem(f"{path}{key}".rstrip(".: ") or "plan", message, hint, node.op_id)
             for key, nodes in reversed(node.parts()):
-                stack += reversed([(child, f"{path}{key}[{at}].") for at, child in enumerate(nodes)])
+                stack += reversed([(child, path + node.place_of(key, at)) for at, child in enumerate(nodes)])
 
 
 def dotted(start: str, path: Iterable[str | int]) -> str:

@@ -75,6 +75,8 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """None where `text` says it all, so that a large text is not held and stored twice."""
     _is_lost: bool = msgspec.field(default=False, name="lost")
     """Whether a write in it may have succeeded, and failed only because its result could not be kept."""
+    _is_rejected: bool = msgspec.field(default=False, name="rejected")
+    """Whether it succeeded, and then failed only its `expect`."""
     _structured: Json = msgspec.field(default=None, name="structured")
     _repeats: _Repeats | None = msgspec.field(default=None, name="repeats")
     """In place of `_structured`, where that only says again what is here. So change `data` by `with_data`."""
@@ -241,8 +243,18 @@ def with_data(result: Result, data: Json) -> Result:
 def with_output(result: Result, source: Result) -> Result:
     """`result`, with all the output of `source`."""
     return msgspec.structs.replace(
-        source, state=result.state, effect=result.effect, failure=result.failure, _is_lost=result._is_lost
+        source,
+        state=result.state,
+        effect=result.effect,
+        failure=result.failure,
+        _is_lost=result._is_lost,
+        _is_rejected=result._is_rejected,
     )
+
+
+def accepted(rejected: Result) -> Result:
+    """As it was before its `expect` was tested."""
+    return msgspec.structs.replace(rejected, state="succeeded", failure=None, _is_rejected=False, _is_lost=False)
 
 
 def combined_effect(effects: Iterable[Effect]) -> Effect:

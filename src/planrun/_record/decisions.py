@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from planrun._plan.errors import Choice, Doubt, refusal
 from planrun._plan.operator import Operator
-from planrun._plan.results import SKIPPED, Result
+from planrun._plan.results import SKIPPED, Result, accepted
 from planrun._plan.wording import listing, suggest
 from planrun._record.events import Decided, NodeEnded, NodeEvent
 from planrun._record.remaining import DONE, InDoubt, Remaining
@@ -40,22 +40,38 @@ def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeE
         yield row, NodeEnded(row.node, row.address, result=SKIPPED, choice="skip")
     if decisions.keep:
         keepable = {row for row in keepable if row.is_entered and row.state not in DONE} | _keepable(view)
+    # Those may have raised a doubt in one round, and settled it in the next.
+    is_beside_others = bool(decisions.rerun or decisions.skip)
     for op_id in dict.fromkeys(decisions.keep):
         rows = [row for row in _meant(view, [op_id], "keep") if row in keepable]
-        if not rows:
+        if not rows and not (is_beside_others and all(not row.is_step for row in _meant(view, [op_id], "keep"))):
             hint = "Leave it out, and resume says what there is to decide. A step that did its work can be skipped."
             raise refusal("keep", f"{op_id} is not in doubt as a whole, so there is nothing to keep.", hint)
         for row in rows:
             if row.is_step:
-                yield row, NodeEnded(row.node, row.address, result=_KEPT, choice="keep")
+                yield (
+                    row,
+                    NodeEnded(
+                        row.node,
+                        row.address,
+                        result=accepted(row.result) if row.result and _is_rejected(row) else _KEPT,
+                        choice="keep",
+                    ),
+                )
             else:
                 yield row, Decided(row.node, row.address, "keep")
 
 
+def _is_rejected(row: Row) -> bool:
+    return bool(row.result and row.result._is_rejected)
+
+
 def _keepable(view: RunView) -> set[Row]:
-    """A step can be kept only where a skip would hand over to a fallback's next choice."""
+    """A step can be kept only where a skip would lose its output, or hand over to a fallback's next choice."""
     remaining = Remaining(view)
-    return {row for row in (*remaining.doubts, *remaining.jobs) if not row.is_step or _fallback_of(row)}
+    return {
+        row for row in (*remaining.doubts, *remaining.jobs) if not row.is_step or _fallback_of(row) or _is_rejected(row)
+    }
 
 
 def _meant(view: RunView, op_ids: Iterable[str], option: str) -> Iterator[Row]:
@@ -100,7 +116,10 @@ def _fallback_of(row: Row) -> Row | None:
 def _step_doubt(row: Row, why: InDoubt) -> Doubt:
     op_id, reason = row.op_id, why.reason
     choices = [Choice("rerun", op_id, [op_id], f"Sends {op_id} again.")]
-    if fallback := _fallback_of(row):
+    if _is_rejected(row):
+        choices.append(Choice("skip", op_id, [], "Sends nothing again, and goes on without its output."))
+        choices.append(Choice("keep", op_id, [], "Sends nothing again, and goes on with its output as it is."))
+    elif fallback := _fallback_of(row):
         reason += f" If it did its work, keep it, or skip the fallback {fallback.op_id}."
         choices.append(Choice("skip", op_id, [], "Sends nothing again. The fallback tries its next choice."))
         choices.append(Choice("keep", op_id, [], "Sends nothing again. It counts as done, with no output."))
@@ -113,6 +132,8 @@ def _operator_doubt(row: Row, why: InDoubt, remaining: Remaining) -> Doubt:
     in_cleanup = _sent([step for child in row.cleanup() for step in child.steps()])
     unfinished = _sent([step for child in row.body() for step in child.steps() if not remaining.is_settled(step)])
     keeping = f"Its finished steps stand, and it goes on from the one that failed. {_again(unfinished)}"
+    if _is_rejected(row):
+        keeping = "Its steps stand, and its result counts as it is. Sends none of them again."
     if row.cleanup():
         keeping += " Its finally runs again at the end" + (
             f", and sends {listing(in_cleanup)} again." if in_cleanup else "."

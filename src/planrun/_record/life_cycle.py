@@ -44,8 +44,8 @@ class LifeCycle:
         self.states: dict[Address, State] = {}
 
     def resume(self, pasts: Pasts) -> None:
-        """What is done stays so, and all else begins anew."""
-        self.states = {address: "succeeded" for address, past in pasts.items() if past.settled and past.settled.ok}
+        """What is done stays so."""
+        self.states |= {address: "succeeded" for address, past in pasts.items() if past.settled and past.settled.ok}
 
     def move(self, move: Move) -> None:
         state = self.states.get(move.address, "pending")

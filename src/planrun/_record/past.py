@@ -11,10 +11,7 @@ from planrun._plan.results import Effect, Result
 
 
 class Past(NamedTuple):
-    """Of one instance of a node that was reached. Its `when` held, unless it is settled as skipped.
-
-    Temporal's histories hold it as a list, so its fields stay as they are.
-    """
+    """Of one instance of a node that was reached. Its `when` held, unless it is settled as skipped."""
 
     settled: Result | None = None
     """If set, it does not run again."""
@@ -25,9 +22,17 @@ class Past(NamedTuple):
     args: Json = None
     job: str | None = None
     """The `run_id` of a job that is to be followed, and not started."""
+    rejected: Result | None = None
+    """The end of a step that failed only its `expect`, which is to be tested again."""
+    may_repeat: bool = True
+    """Whether such a step is sent again, if that is still false."""
+    is_accepted: bool = False
+    """Whether a person has kept an operator that failed its `expect`."""
 
     def bearing_on(self, result: Result) -> Result:
         """For a node that ends without being sent this time."""
+        if self.rejected:
+            return self.rejected
         effect = "unknown" if self.job else self.effect
         return replace(result, effect=effect, _is_lost=effect == "finished")
 

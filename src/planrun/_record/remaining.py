@@ -16,7 +16,7 @@ from planrun._plan.operator import Operator
 from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
 from planrun._record.past import Past
 from planrun._record.rows import Row
-from planrun._record.safety import rules_for, rules_for_effect
+from planrun._record.safety import may_retry, rules_for, rules_for_effect
 from planrun._record.view import RunView
 
 DONE = ("succeeded", "skipped")
@@ -27,6 +27,8 @@ _WHY: dict[Effect, str] = {
     "finished": "It ran to its end, and may have done its work although it did not succeed.",
 }
 
+_REJECTED = "It did its work, and its expect is false."
+
 
 class InDoubt(NamedTuple):
     effect: Effect
@@ -34,7 +36,7 @@ class InDoubt(NamedTuple):
 
 
 class Remaining:
-    def __init__(self, view: RunView) -> None:
+    def __init__(self, view: RunView, top: Row | None = None) -> None:
         self._view = view
         self.pasts: dict[Address, Past] = {}
         self.doubts: dict[Row, InDoubt] = {}
@@ -43,7 +45,7 @@ class Remaining:
         """Those to be picked up, if their providers still know them."""
         self.losers: list[Row] = []
         """The branches of a race that was won before they had stopped."""
-        self._visit(view.root)
+        self._visit(top or view.root)
 
     def steps_left(self) -> list[Call]:
         """Those that may yet be sent."""
@@ -89,11 +91,15 @@ class Remaining:
             self._visit_step(row)
 
     def _visit_operator(self, row: Row, node: Operator, fresh_from: float) -> None:
+        is_rejected = self._is_still_rejected(row) and row.kept_seq < row.seq
+        if is_rejected and may_run_anew(row):
+            return
         if row.is_entered:
-            self.pasts[row.address] = Past(items=row.items)
+            is_accepted = bool(row.result and row.result._is_rejected) and row.kept_seq > row.seq
+            self.pasts[row.address] = Past(items=row.items, is_accepted=is_accepted)
         cleanup, work_ended = row.cleanup(), _work_ended_at(row, node)
         decided: dict[Row, Result] = {}
-        reasons = [_why_undone(row, node, work_ended)]
+        reasons = [_REJECTED * is_rejected, _why_undone(row, node, work_ended)]
         if node.needs_one and node.is_concurrent:
             decided = _losers(row)
             self.losers += decided
@@ -111,15 +117,43 @@ class Remaining:
         for child in cleanup:
             self._visit(child, max(fresh_from, work_ended))
 
+    def _is_still_rejected(self, row: Row) -> bool:
+        """An expression gives the same again, unless what it reads is run again, or it was never seen through."""
+        return row.state == "failed" and bool(row.result and row.result._is_rejected) and row.seq > self._view.redone_at
+
     def _visit_step(self, row: Row) -> None:
         args = row.args if row.args_seq > self._view.redone_at else None
         # What keeps a fallback from going past it is remembered. The rest is made good by sending it again.
         past = Past(effect="none" if row.rules.go_past else "unknown" if row.effect == "unknown" else "finished")
-        if row.job:
+        if row.last_end and row.last_end._is_rejected and not row.is_in_flight:
+            past = past._replace(rejected=row.last_end, may_repeat=row.rules.repeat.given(row.is_repeatable))
+            if self._is_still_rejected(row) and not past.may_repeat:
+                self.doubts[row] = InDoubt(row.effect, _REJECTED)
+        elif row.job:
             self.jobs.append(row)
         elif not row.rules.repeat.given(row.is_repeatable):
             self.doubts[row] = InDoubt(row.effect, _WHY[row.effect])
         self.pasts[row.address] = past._replace(args=row.args, job=row.job) if row.job else past._replace(args=args)
+
+
+def retry_of(view: RunView, top: Row) -> dict[Address, Past] | None:
+    """How a node that has failed goes on within its run. None if a resume would ask, or `retry` leaves a step alone."""
+    remaining = Remaining(view, top)
+    for step in top.steps():
+        is_left = step.result and step.result.failure and not remaining.is_settled(step)
+        if (
+            is_left
+            and step.result
+            and isinstance(step.node, Call)
+            and not may_retry(step.node, step.result, step.is_repeatable)
+        ):
+            return None
+    return None if remaining.doubts or remaining.jobs else remaining.pasts
+
+
+def may_run_anew(top: Row) -> bool:
+    """Whether all that it has sent may be sent again."""
+    return all(step.rules.repeat.given(step.is_repeatable) for step in top.steps())
 
 
 def _is_writing(row: Row) -> bool:
@@ -207,9 +241,7 @@ def _why_overtaken(row: Row, left_behind: dict[Row, Result]) -> str:
     to_run = [choice for choice in choices if choice not in left_behind and choice.state not in DONE]
     written = {choice: _last_written(choice) for choice in choices}
     for place, choice in enumerate(to_run):
-        if not (
-            kept := [step.written_seq for step in choice.steps() if step.state in DONE and step.written_seq]
-        ):
+        if not (kept := [step.written_seq for step in choice.steps() if step.state in DONE and step.written_seq]):
             continue
         for other in choices:
             if other is not choice and written[other] > max(min(kept), row.kept_seq):

@@ -13,6 +13,7 @@ class Work(Enum):
     UNSENT = "Was never sent"
     FAILED = "Reported its own failure"
     BROKEN_OFF = "Was stopped, or ended with no verdict"
+    REJECTED = "Did its work, and failed its `expect`"
     DONE = "Did its work, but its result was lost"
     UNKNOWN = "May have acted, and may be acting still"
 
@@ -50,6 +51,7 @@ TABLE = {
     Work.UNSENT: Rules(_YES, _YES, _IF_SAFE, _YES, _YES, False),
     Work.FAILED: Rules(_YES, _IF_SAFE, _IF_SAFE, _YES, _YES, False),
     Work.BROKEN_OFF: Rules(_IF_SAFE, _IF_SAFE, _IF_SAFE, _YES, _YES, True),
+    Work.REJECTED: Rules(_IF_SAFE, _IF_SAFE, _NO, _YES, _YES, True),
     Work.DONE: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _YES, True),
     Work.UNKNOWN: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _NO, True),
 }
@@ -63,6 +65,7 @@ _BY_EFFECT: dict[Effect, Work] = {
 _REPORTED_BY_A_CALL = ("TOOL_ERROR", "NONZERO_EXIT", "BAD_ARGUMENTS")
 _NOT_A_TASKS_VERDICT = ("TIMEOUT", "CONFLICT", "DISPATCH_FAILED", "NOT_EXECUTABLE")
 """A task that ends so may have done all that it should."""
+_LONGEST_DELAY = 30
 _NO_USE_REPEATING = ("DENIED", "BAD_ARGUMENTS", "NOT_EXECUTABLE", "DISPATCH_FAILED")
 
 
@@ -85,6 +88,8 @@ def work_of(result: Result, is_task: bool = False) -> Work:
         return _BY_EFFECT[result.effect]
     if result.ok or result._is_lost:
         return Work.DONE
+    if result._is_rejected:
+        return Work.REJECTED
     if result.effect == "finished" and result.failure:
         kind = result.failure.kind
         if kind not in _NOT_A_TASKS_VERDICT if is_task else kind in _REPORTED_BY_A_CALL:
@@ -115,3 +120,7 @@ def may_retry(call: Call, result: Result, is_safe: bool) -> bool:
     if result.failure is None or is_final(result) or (call.is_task and result.failure.kind in _NOT_A_TASKS_VERDICT):
         return False
     return call.title != FAIL and rules_for(result, call.is_task).repeat.given(is_safe)
+
+
+def retry_delay(first: float, attempts_made: int) -> float:
+    return min(first * 2.0 ** min(attempts_made - 1, 32), max(first, _LONGEST_DELAY))

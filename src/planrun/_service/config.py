@@ -45,6 +45,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     policy: list[Rule] = []
     secrets: list[str] = []
     sandbox: bool = False
+    plans: str | None = None
+    """The folder of saved plans. A relative one starts at the workspace."""
 
 
 _TABLES: dict[str, type[Struct]] = {

@@ -154,7 +154,7 @@ class Execution:
         host = launch.backend.host(RunParts(recorder, evaluator, self.controls, self.id, budget), self._trace)
         locks = RunLocks(host.locks, self.id, resumption and resumption.holders)
         pasts = resumption and resumption.pasts
-        interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts)
+        interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
         if resumption is None:
             return await interpreter.run(plan.root, plan.inputs)
         await self._cancel_jobs(host, resumption.unwanted)
@@ -162,6 +162,7 @@ class Execution:
         recorder.life_cycle.states.clear()
         for decision in resumption.decisions:
             recorder.emit(decision)
+        recorder.life_cycle.states.clear()
         recorder.life_cycle.resume(pasts or {})
         result = CANCELED if resumption.is_abandoned else await interpreter.run(plan.root, plan.inputs)
         view = self.view()

@@ -1,5 +1,6 @@
 """The operator's rules. The first that matches decides, a rule that fails denies, and with none a step is allowed."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -20,6 +21,8 @@ from planrun._steps.work import Ready
 
 _NAMES = {"cap": "string", "args": "", "read_only": "bool", "executor": "string", "now": "timestamp"}
 """With the kind of value that each has, where it is fixed."""
+
+_NAMES_SAVED_PLANS = re.compile(r"""['"^(|]plans\\*[.'"]""")
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,6 +106,21 @@ class Policy:
                     return _failed(label, mistake)
                 if rule.action != "deny":
                     break
+        return ALLOWED
+
+    def on_saved_plan(self, cap: str) -> Ruling:
+        """The rules see the steps inside. One that names saved plans sees the call too, and only as it is checked.
+
+        The action is `ask` if such a rule would ask, or needs more than the cap to decide.
+        """
+        for label, rule in self.rules.items():
+            program = self._evaluator.compile(rule.when)
+            try:
+                is_meant = "cap" in program.names and _NAMES_SAVED_PLANS.search(rule.when)
+                if is_meant and _holds(program.evaluate({"cap": cap}.__getitem__, Budget(self._cost))):
+                    return Ruling(rule.action, label, rule.reason)
+            except Mistake:
+                return Ruling("ask", label)
         return ALLOWED
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
+from planrun._plan.expecting import tested
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import (
@@ -23,7 +24,7 @@ from planrun._plan.results import (
 )
 from planrun._plan.stop import Interrupt, Stop
 from planrun._record.past import Past
-from planrun._record.safety import may_retry, rules_for
+from planrun._record.safety import may_retry, retry_delay, rules_for
 from planrun._steps.call_work import CallWork
 from planrun._steps.context import Context
 from planrun._steps.events import StepEvents
@@ -35,7 +36,6 @@ from planrun._tools.provider import Attempt, Unavailable
 
 _log = logging.getLogger("planrun")
 _NO_PAST = Past()
-_LONGEST_DELAY = 30
 
 
 class Step:
@@ -58,7 +58,7 @@ class Step:
         self._ruling = ALLOWED
         self._effect: Effect = "none"
         """What is known of the present attempt, should planrun itself fail."""
-        self._earlier = self._past.bearing_on(CANCELED) if past else CANCELED
+        self._earlier = past.bearing_on(CANCELED) if past else CANCELED
         """How the attempts before it ended."""
 
     async def run(self, stop: Stop) -> Result:
@@ -83,17 +83,25 @@ class Step:
         except Mistake as mistake:
             return self._ended(bad_arguments(mistake))
         latest = await (self._try(args, stop) if past.job is None else self._pick_up(args, past.job, stop))
+        if call.expect is not None:
+            latest = await self._tested(latest, stop)
         result = self._ended(latest)
         while events.attempt <= call.retry and may_retry(call, latest, self._repeatable) and not stop.cause:
-            first = self._shared.timing.retry_delay
-            await stop.sleep(min(first * 2.0 ** min(events.attempt - 1, 32), max(first, _LONGEST_DELAY)))
+            await stop.sleep(retry_delay(self._shared.timing.retry_delay, events.attempt))
             if stop.cause:
                 break
             events.attempt += 1
             self._earlier, self._effect = result, "none"
-            latest = await self._try(args, stop)
+            latest = await self._tested(await self._try(args, stop), stop)
             result = self._ended(latest)
         return result
+
+    async def _tested(self, result: Result, stop: Stop) -> Result:
+        """`expect` sees the result as later nodes would."""
+        if self._call.expect is None or not result.ok:
+            return result
+        seen = self._shared.secrets.redact_result(self._work.account_for(result))
+        return await tested(self._call, seen, self._context.evaluator.evaluate, self._scope, stop)
 
     def _fault(self, error: Exception) -> Result:
         _log.debug("%s failed inside planrun: %s", self._address, self._shared.secrets.redact(traceback.format_exc()))
@@ -232,6 +240,9 @@ class Step:
             return self._fault(error)  # Here, so that a task is still accounted for.
         self._effect = combined_effect((before, result.effect))
         limit = shared.limits.result_bytes
-        if len(result.text) > limit // 4 and len(result.text.encode()) > limit:
+        if (
+            len(result.text) > limit // 4
+            and len(result.text if result.text.isascii() else result.text.encode()) > limit
+        ):
             return too_large(limit, result.effect)
         return result

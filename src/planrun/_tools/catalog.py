@@ -12,6 +12,7 @@ from planrun._plan.wording import closest, listing, shorten, suggest
 from planrun._tools.jobs.declared import half_declared
 from planrun._tools.mcp.provider import McpServer
 from planrun._tools.provider import Provider, Tool, Unavailable
+from planrun._tools.saved_plans import PLANS, SavedFile, SavedPlans
 
 BUILTINS = "executor"
 FUNCTIONS = "python"
@@ -38,6 +39,14 @@ class Catalog:
     def cap_of(self, tool: Tool) -> str:
         return tool.cap
 
+    def callable(self) -> list[str]:
+        """The providers that a step can be sent to. A saved plan is no step."""
+        return [name for name, provider in self.providers.items() if not isinstance(provider, SavedPlans)]
+
+    def find_saved(self, name: str) -> SavedFile | None:
+        """None if there are no saved plans, or a server has the name of their provider."""
+        return saved.find(name) if isinstance(saved := self.providers.get(PLANS), SavedPlans) else None
+
     async def document(self, name: str) -> str:
         """What an MCP server says of how to use it. Raises Unavailable."""
         server = self.providers.get(name)
@@ -57,7 +66,11 @@ class Catalog:
         return dict(zip(names, await asyncio.gather(*map(one, names)), strict=True))
 
     async def resolve(self, caps: Iterable[str]) -> dict[str, Tool | Mistake]:
-        asked = {cap: _providers_to_ask(cap, self.providers) for cap in caps}
+        def providers_for(cap: str) -> Collection[str]:
+            is_saved = cap.startswith(f"{PLANS}.") and self.find_saved(cap.removeprefix(f"{PLANS}."))
+            return _providers_to_ask(cap, self.providers if is_saved else self.callable())
+
+        asked = {cap: providers_for(cap) for cap in caps}
         listings = await self.listings({name for names in asked.values() for name in names})
         return {cap: _resolve(cap, {name: listings[name] for name in names}) for cap, names in asked.items()}
 

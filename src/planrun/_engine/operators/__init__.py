@@ -8,11 +8,15 @@ from planrun._engine.operators.fallback import Fallback
 from planrun._engine.operators.for_each import ForEach
 from planrun._engine.operators.parallel import Parallel
 from planrun._engine.operators.race import Race
+from planrun._engine.operators.repeat import Repeat
+from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._engine.operators.sequence import Sequence
 from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.operator import Operator
 
-OPERATORS: dict[str, type[Operator]] = {kind.op: kind for kind in (Sequence, Parallel, Fallback, Race, ForEach)}
+OPERATORS: dict[str, type[Operator]] = {
+    kind.op: kind for kind in (Sequence, Parallel, Fallback, Race, ForEach, Repeat, SavedPlan)
+}
 
 
 def load_plan(stored: Json) -> Node:

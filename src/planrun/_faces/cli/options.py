@@ -104,6 +104,8 @@ def read_seconds(_: click.Context, __: click.Parameter, given: str) -> float:
 def _read_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
     import msgspec
 
+    from planrun._plan.inputs import Typed
+
     inputs = {}
     for each in given:
         name, equals, value = each.partition("=")
@@ -113,7 +115,7 @@ def _read_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
         if name in inputs:
             raise click.BadParameter(f"{name!r} is given twice.")
         try:
-            inputs[name] = msgspec.json.decode(value) if is_json else value
+            inputs[name] = msgspec.json.decode(value) if is_json else Typed(value)
         except (ValueError, RecursionError) as error:
             raise click.BadParameter(f"{name!r} is not JSON ({error}). For text, write {name}=TEXT.") from None
     return inputs
@@ -125,5 +127,5 @@ input_option = click.option(
     multiple=True,
     metavar="NAME=TEXT",
     callback=_read_inputs,
-    help="A value for input.NAME. NAME:=JSON gives a number, a list and so on. May be repeated.",
+    help="A value for input.NAME, read as its declared type. NAME:=JSON gives any JSON value. May be repeated.",
 )

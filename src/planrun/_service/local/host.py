@@ -37,6 +37,7 @@ class _LocalHost:
         self._context = context
         self._trace = trace
         self.locks = context.shared.locks
+        self.retry_delay = context.shared.timing.retry_delay
         self.wrong_kind = context.evaluator.wrong_kind
 
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:

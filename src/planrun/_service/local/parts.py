@@ -30,6 +30,7 @@ from planrun._tools.functions import Functions
 from planrun._tools.jobs.runner import Jobs
 from planrun._tools.mcp.provider import McpServer
 from planrun._tools.mcp.servers_file import Address, read_entry, read_servers
+from planrun._tools.saved_plans import PLANS, SavedPlans
 
 
 class RuntimeParts:
@@ -93,6 +94,10 @@ class RuntimeParts:
                 raise ConfigError(f"The MCP file has a server {name!r}, and planrun keeps that name. Rename it.")
             locate = partial(read_entry, entry, self.shared.workspace.root, self.processes.environment)
             providers[name] = self.mcp_server(name, locate)
+        saved = SavedPlans(self.shared.workspace.root, self.config.plans or PLANS, self.config.limits)
+        if self.config.plans is not None and not saved.folder.is_dir():
+            raise ConfigError(f"The config's plans, {saved.folder}, is not a folder.")
+        providers.setdefault(PLANS, saved)
 
     def mcp_server(self, name: str, locate: Callable[[], Command | Address]) -> McpServer:
         return McpServer(name, locate, self.processes, self.config.limits, self.config.timing, self.config.jobs)

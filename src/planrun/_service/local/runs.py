@@ -20,7 +20,6 @@ from planrun._journal.waiting import off_loop
 from planrun._journal.writer import Writer
 from planrun._plan.errors import ConfigError, JournalError, Mistake
 from planrun._plan.nodes import Json
-from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
@@ -129,8 +128,7 @@ class LocalRuns(Runs):
 
     async def _check(self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared) -> CheckedPlan:
         self._require_open()
-        given = plain_copy(inputs or {}, "input", self.limits)
-        return await check_plan(document, given, self.catalog, shared)
+        return await check_plan(document, inputs or {}, self.catalog, shared)
 
     def _shared_with(self, dispatcher: Dispatcher | None) -> Shared:
         return self.shared._replace(dispatcher=dispatcher) if dispatcher else self.shared

@@ -17,6 +17,7 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import steps_in
 from planrun._record.flat import flatten
+from planrun._record.past import Past
 from planrun._record.recorder import Recorder
 from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import loss_of
@@ -91,7 +92,7 @@ class Activities:
             evaluator = Evaluator(frozenset({"result", *order.names}), self._runs.shared.limits.expression_cost)
             context = Context(self._runs.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
             step = Step(
-                context, order.call, order.call.at().instance(order.op_id), Scope(None, order.names), order.past
+                context, order.call, order.call.at().instance(order.op_id), Scope(None, order.names), Past(*order.past)
             )
             running = asyncio.create_task(step.run(controls.stop))
             while not running.done():
@@ -131,11 +132,11 @@ class Activities:
 
     @activity.defn(name="planrun.reply")
     async def reply(self, inquiry: WorkerRequest) -> WorkerReply:
-        return (
-            WorkerReply(findings=await self._review(inquiry.review))
-            if inquiry.review
-            else WorkerReply(await self.offer())
-        )
+        if inquiry.saved_plans:
+            return WorkerReply(saved_plans=list(map(self._runs.catalog.find_saved, inquiry.saved_plans)))
+        if inquiry.review:
+            return WorkerReply(findings=await self._review(inquiry.review))
+        return WorkerReply(await self.offer())
 
     async def offer(self) -> Inventory:
         runs, dispatcher = self._runs, self._runs.shared.dispatcher
@@ -153,7 +154,7 @@ class Activities:
             runs.shared.limits.expression_cost,
         )
         for provider, listed in (
-            await runs.catalog.listings([name for name in runs.catalog.providers if name not in self.left_out])
+            await runs.catalog.listings([name for name in runs.catalog.callable() if name not in self.left_out])
         ).items():
             if isinstance(listed, Mistake):
                 redact = runs.shared.secrets.redact_message

@@ -19,6 +19,7 @@ from planrun._plan.expressions.scope import Scope
 from planrun._plan.expressions.templates import markers
 from planrun._plan.nodes import CEL, Call, Json
 from planrun._plan.results import CANCELED, Result, Stopped, bad_arguments, combined_effect, failed
+from planrun._plan.settings import Timing
 from planrun._plan.stop import Interrupt, Stop
 from planrun._record.events import NodeEnded
 from planrun._record.flat import Event
@@ -50,6 +51,7 @@ class WorkflowHost:
         self._view = view
         self._emit = parts.recorder.emit
         self.wrong_kind = parts.evaluator.wrong_kind
+        self.retry_delay = Timing().retry_delay
         self.locks = Locks()
         """Never used, since the check refuses locks on Temporal."""
         self._read_only = set(run_input.read_only)
@@ -116,7 +118,7 @@ class WorkflowHost:
                 # Workers cannot take turns among themselves.
                 if call.title not in self._read_only and isinstance(path := past.args.get("path"), str):
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
-            names = names_read(self._parts.evaluator, [call.until], scope)
+            names = names_read(self._parts.evaluator, [call.until, call.expect], scope)
             return await self._see_through(call, address, names, stop, past, given_up)
         except Mistake as mistake:
             return self._ended(call, address, past.bearing_on(bad_arguments(mistake)))
@@ -170,7 +172,7 @@ class WorkflowHost:
         """One activity, tried once: its end, if it ever reported one, and whether it was let go ahead."""
         parts = self._parts
         # Literal arguments are sent once.
-        sent = past if call.computed else past._replace(args=None)
+        sent = None, past.effect, None, None, past.args if call.computed else None, past.job
         order = Order(
             parts.run_id,
             number,
@@ -182,7 +184,9 @@ class WorkflowHost:
             bool(stop.cause),
         )
         if (size := limits.size_of(order)) > limits.PLAN_BYTES:
-            raise Mistake(f"What until reads is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less.")
+            raise Mistake(
+                f"What until and expect read is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less."
+            )
         await self._pace(size)
         emit = Relay(self._emit, parts.budget, call, stop)
         lease = self._leases[number] = Lease(call, parts.controls, emit, stop)

@@ -14,7 +14,7 @@ from planrun._plan.results import Effect
 from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.tree import Tree
 from planrun._record.flat import Event
-from planrun._record.past import Past
+from planrun._tools.saved_plans import SavedFile
 
 RUN = "planrun.run"
 INQUIRY = "planrun.inquiry"
@@ -73,12 +73,14 @@ class CheckFindings(Struct):
 
 class WorkerRequest(Struct):
     review: CheckRequest | None = None
-    """Without one, the worker is asked for its inventory."""
+    saved_plans: list[str] = []
+    """With neither, the worker is asked for its inventory."""
 
 
 class WorkerReply(Struct):
     offer: Inventory | None = None
     findings: CheckFindings | None = None
+    saved_plans: list[SavedFile | None] = []
 
 
 class Resuming(Struct):
@@ -114,10 +116,10 @@ class Order(Struct):
     """A number for this one activity. Once the workflow has given up on it, it is never told to go ahead."""
     call: Call
     op_id: str
-    past: Past
-    """It has the arguments, evaluated."""
+    past: tuple[None, Effect, None, None, Json, str | None]
+    """The first fields of a `Past`. It has the arguments, evaluated."""
     names: dict[str, Json] = {}
-    """What `until` reads."""
+    """What `until` and `expect` read."""
     budget: tuple[float | None, float] = field(default=(None, 0.0), name="purse")
     is_stopped: bool = False
 

@@ -30,6 +30,7 @@ from planrun._service.temporal import limits, messages
 from planrun._service.temporal.messages import CheckFindings, CheckRequest, Inventory, WorkerReply, WorkerRequest
 from planrun._tools.catalog import BUILTINS, Listings, Unlisted, resolve_in
 from planrun._tools.provider import Tool
+from planrun._tools.saved_plans import PLANS, SavedFile
 
 PATIENCE_SECONDS = 15
 # Temporal still lists a worker that died a few minutes ago. Once the plan can be placed, those are not waited for.
@@ -57,6 +58,18 @@ class Placement:
         self._client = client
         self._wanted_home = wanted_home
         self._inventories: dict[str, Inventory] = {}
+
+    async def saved_plans(self, names: list[str], steps: list[Call]) -> dict[str, SavedFile | None]:
+        """They are the home's files, so that worker is the home from here on."""
+        steps = [call for call in steps if not call.cap.startswith(f"{PLANS}.")]
+        await self._ask_workers(steps)
+        home = self._home(steps)
+        if home is None or PLANS in self._listings():
+            return dict.fromkeys(names)
+        self._wanted_home = self._wanted_home._replace(worker=home.name)
+        files = (await self._ask(home.name, WorkerRequest(saved_plans=names), PATIENCE_SECONDS)).saved_plans
+        silence = SavedFile("", error=f"The worker {home.name} did not send its saved plans. See its log.")
+        return dict(zip(names, files, strict=True)) if files else dict.fromkeys(names, silence)
 
     async def place(
         self, root: Node, steps: list[Call], inputs: dict[str, Json], problems: Problems, jobs: Sequence[LeftJob] = ()

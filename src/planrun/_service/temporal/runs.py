@@ -12,10 +12,10 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from planrun._check.build import build_plan
+from planrun._check.check import inputs_for
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems
-from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.tree import Tree
 from planrun._plan.wording import shorten
@@ -34,6 +34,7 @@ from planrun._service.temporal.messages import Resuming, RunInput
 from planrun._service.temporal.pages import Reader
 from planrun._service.temporal.placement import Placement, WantedHome
 from planrun._service.temporal.records import TemporalRecords
+from planrun._tools.saved_plans import SavedFile
 
 _SENDING_SECONDS = 20
 
@@ -77,11 +78,24 @@ class TemporalRuns(Runs):
         return PassedCheck((await self._place(document, inputs)).tree.root)
 
     async def _place(self, document: Json, inputs: Mapping[str, Any] | None) -> RunInput:
-        problems, given = Problems(), plain_copy(inputs or {}, "input", self.limits)
-        root = build_plan(document, self.limits, problems)
-        steps = steps_in(root)
+        placement, saved, missing = (
+            Placement(self._client, self._wanted_home),
+            dict[str, SavedFile | None](),
+            list[str](),
+        )
+
+        def find_saved(name: str) -> SavedFile | None:
+            if name not in saved:
+                missing.append(name)
+            return saved.get(name)
+
         with explained():
-            placed = await Placement(self._client, self._wanted_home).place(root, steps, given, problems)
+            # A saved plan may call others, which show only once it has been fetched.
+            while (root := build_plan(document, self.limits, problems := Problems(), find_saved)) and missing:
+                saved |= await placement.saved_plans(missing.copy(), steps_in(root))
+                missing.clear()
+            given = inputs_for(root, document, inputs or {}, self.limits, problems)
+            placed = await placement.place(root, steps_in(root), given, problems)
         return RunInput("", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost)
 
     async def start(

@@ -13,7 +13,7 @@ import msgspec
 
 from planrun._faces.cli.options import TEMPORAL
 from planrun._plan.errors import PlanError
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Json
 from planrun._plan.results import State
 from planrun._plan.wording import count, harmless, one_line
 from planrun._record.rows import Row
@@ -72,8 +72,7 @@ def tally(states: Counter[State], waiting: str = "pending") -> str:
 
 
 def title(row: Row) -> str:
-    node = row.node
-    return one_line(node.title if isinstance(node, Call) else node.op)
+    return one_line(row.node.title)
 
 
 def arguments(row: Row) -> str:
