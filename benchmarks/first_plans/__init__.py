@@ -1,0 +1,1 @@
+"""Everyday tasks with checkable end states, to count how often a model's first plan is right."""
