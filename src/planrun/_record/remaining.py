@@ -4,6 +4,7 @@ It knows an operator by its shape alone, and asks the safety table about each st
 """
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -119,7 +120,10 @@ class Remaining:
 
     def _is_still_rejected(self, row: Row) -> bool:
         """An expression gives the same again, unless what it reads is run again, or it was never seen through."""
-        return row.state == "failed" and bool(row.result and row.result._is_rejected) and row.seq > self._view.redone_at
+        if not (row.state == "failed" and row.result and row.result._is_rejected):
+            return False
+        words = set(re.findall(r"\w+", str(row.node.expect))) - {"result"}
+        return row.seq > self._view.redone_at or not any(node.bind in words for node in self._view.nodes)
 
     def _visit_step(self, row: Row) -> None:
         args = row.args if row.args_seq > self._view.redone_at else None
