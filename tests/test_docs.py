@@ -17,7 +17,7 @@ from planrun import DecisionNeeded, Runtime
 from planrun._faces.cli.main import planrun as program
 from planrun._record.safety import TABLE
 from planrun._service.config import Config, read_config
-from tests.support.plans import do, problems_of
+from tests.support.plans import do, problems_of, run_plan
 from tests.support.programs import ROOT, events_of, planrun, require
 from tests.support.waiting import wait_until
 
@@ -45,10 +45,18 @@ def test_the_readmes_first_plan_and_its_commands(workspace):
 
 
 def test_the_plan_in_the_plans_page(workspace):
-    (plan,) = blocks("yaml", [ROOT / "docs/plans.md"])
+    plan = blocks("yaml", [ROOT / "docs/plans.md"])[0]
     done = planrun("run", "-", "--json", plan=plan)
     assert events_of(done.stdout)[-1]["result"]["data"] == 6
     assert json.loads((workspace / "counts.json").read_text()) == [1, 2, 3]
+
+
+async def test_the_other_plans_in_that_page(workspace):
+    _, loop, expecting, saved, caller = blocks("yaml", [ROOT / "docs/plans.md"])
+    (workspace / "plans").mkdir()
+    (workspace / "plans/label.yaml").write_text(saved)
+    results = [(await run_plan(plan)).result for plan in (loop, expecting, caller)]
+    assert (results[0].data, results[1].ok, results[2].data) == ([60, 20, -20], True, "bug x 2")
 
 
 def test_the_safety_table_is_the_one_in_the_code():
