@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from planrun import Runtime
+from planrun import PlanError, Runtime
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.stop import Stop
@@ -129,3 +129,15 @@ async def test_nan_and_half_an_emoji_spoil_only_themselves(play):
 async def test_a_missing_output_is_explained(play, node, said):
     failure = (await play(sequence(fallback(echo("hi", bind="x"), echo(bind="never")), node))).result.failure
     assert said in f"{failure.message} {failure.hint}"
+
+
+async def test_a_warning_comes_with_the_run_and_strict_refuses(runtime, tools):
+    plan = for_each(echo("${item}"), in_=[1])
+    with pytest.raises(PlanError, match=r"\$template"):
+        await runtime.start(plan, strict=True)
+    assert tools.calls == []
+    run = await runtime.start(plan)
+    assert ([warning.place for warning in run.warnings], (await run.wait()).state) == (
+        ["children[0].args.value"],
+        "succeeded",
+    )

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from planrun._agents.tasks.arguments import task_faults
 from planrun._check.build import build_plan
 from planrun._check.checked import CheckedPlan
-from planrun._check.expressions import check_expressions, names_in
+from planrun._check.expressions import Facts, check_expressions
+from planrun._check.names import names_in
 from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._journal.ledger import Ledger
 from planrun._plan.errors import Mistake
@@ -50,27 +51,33 @@ def inputs_for(
 
 
 async def check_again(
-    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared
+    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, is_resumed: bool = True
 ) -> CheckedPlan:
     """For the steps that a resumed run has left. Tools, executors, secrets and the policy may have changed."""
     for call in steps:
         call.cap = "" if call.is_task else call.title
-    return await _check(root, steps, inputs, catalog, shared, Problems())
+    return await _check(root, steps, inputs, catalog, shared, Problems(), is_resumed)
 
 
 async def _check(
-    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, problems: Problems
+    root: Node,
+    steps: list[Call],
+    inputs: Mapping[str, Json],
+    catalog: Catalog,
+    shared: Shared,
+    problems: Problems,
+    is_resumed: bool = False,
 ) -> CheckedPlan:
     evaluator = Evaluator(names_in(root), shared.limits.expression_cost)
-    check_expressions(root, evaluator, inputs, shared.secrets, problems)
     tools = await _find_tools([call for call in steps if call.cap], catalog, shared, problems)
+    check_expressions(root, evaluator, Facts(inputs, tools, shared.secrets, is_resumed), problems)
     if tasks := [call for call in steps if call.is_task]:
         await shared.dispatcher.ledger_store.transact(
             lambda ledger: _find_executors(tasks, ledger, shared, problems), writing=False
         )
     _Rules(steps, tools, shared, problems).visit(root, locked_by=None, race=None, wins=True)
     problems.raise_if_any(root)
-    return CheckedPlan(root, inputs, evaluator)
+    return CheckedPlan(root, inputs, evaluator, problems.warnings(root))
 
 
 async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, problems: Problems) -> dict[str, Tool]:

@@ -1,9 +1,10 @@
 """A plan that may run. Only this package makes one: by the check, or in one of the three cases named here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from planrun._check.expressions import names_in
+from planrun._check.names import names_in
+from planrun._plan.errors import Problem
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Json, Node
 
@@ -12,6 +13,7 @@ class CheckedPlan(NamedTuple):
     root: Node
     inputs: Mapping[str, Json]
     evaluator: Evaluator
+    warnings: Sequence[Problem] = ()
 
 
 def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: int) -> CheckedPlan:

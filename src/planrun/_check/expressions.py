@@ -1,200 +1,267 @@
-"""Checks each expression: that it compiles, and that every name, field and input in it is there to be read."""
+"""Goes through a plan with the type of each name, and checks every expression in it.
 
-from collections import ChainMap
+A name that is not there is a problem wherever it is read. A wrong type is one only where the plan cannot succeed
+without that expression, and elsewhere a warning.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeAlias
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple
 
+from planrun._check.argument_types import wrong_argument
+from planrun._check.names import Names
+from planrun._check.result_types import ResultTypes
+from planrun._check.warnings import hidden_exit_code, placeholders, unread_inputs
+from planrun._plan.cel.budget import QUICK_COST, Budget
+from planrun._plan.cel.types import (
+    BOOL,
+    DYN,
+    NUMBER,
+    STRING,
+    Type,
+    from_json_schema,
+    from_value,
+    list_of,
+    map_of,
+    union,
+)
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
-from planrun._plan.expressions.templates import SECRET, markers
-from planrun._plan.nodes import CEL, Call, Json, Node, walk
+from planrun._plan.expressions.scope import Scope
+from planrun._plan.expressions.templates import SECRET, Path, is_marker, markers
+from planrun._plan.nodes import CEL, Call, Json, Node
 from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
-from planrun._plan.results import RECORD_FIELDS
 from planrun._plan.secrets import Secrets
-from planrun._plan.wording import closest, shorten, suggest
+from planrun._plan.wording import shorten
+from planrun._tools.provider import Tool
 
-_InView: TypeAlias = ChainMap[str, bool]
-"""The names in view, each with whether it stands for a result."""
+if TYPE_CHECKING:
+    from planrun._plan.cel.inference import Inferred
+    from planrun._plan.cel.program import Program
 
-_WANTED: dict[type | None, tuple[str, str]] = {bool: ("bool", "true or false"), list: ("list", "a list")}
-_FUNCTION_FOR = {
-    "False": "Write false.",
-    "None": "Write null.",
-    "True": "Write true.",
-    "float": "Use double(x).",
-    "includes": "Use text.contains(part), or item in list.",
-    "len": "Use size(x).",
-    "length": "Use size(x).",
-    "lower": "Use text.lowerAscii().",
-    "range": "Use lists.range(n).",
-    "str": "Use string(x).",
-    "strip": "Use text.trim().",
-    "upper": "Use text.upperAscii().",
-}
-# Finding a near name costs a look at every name, which adds up in a large plan that is wrong throughout.
-_MOST_SUGGESTIONS = 100
+_WANTED: dict[type | None, tuple[Type, str]] = {bool: (BOOL, "true or false"), list: (list_of(DYN), "a list")}
+_AGAIN = "For a running value use list.reduce(total, x, start, step), or a repeat with `with` and `next`."
 
 
-def names_in(root: Node) -> frozenset[str]:
-    names = {"input", "result"}
-    for node in walk(root):
-        if node.bind:
-            names.add(node.bind)
-        if isinstance(node, Operator) and node.is_loop:
-            node.read(_TurnNames(names))
-    return frozenset(names)
+class Facts(NamedTuple):
+    inputs: Mapping[str, Json]
+    tools: Mapping[str, Tool]
+    secrets: Secrets
+    is_resumed: bool
+    """Then no expression is sure to be reached: its node may be done already, or be skipped."""
 
 
-class _TurnNames:
-    """Reads a loop only for the names that it gives its turns."""
-
-    def __init__(self, names: set[str]) -> None:
-        self._names = names
-
-    def _pass_over(self, *_: object, **__: object) -> None:
-        pass
-
-    value = item_of = in_order = side_by_side = unknown = _pass_over
-    apart = nullcontext
-
-    @contextmanager
-    def turn(self, names: Mapping[str, None]) -> Iterator[None]:
-        self._names.update(names)
-        yield
-
-
-def check_expressions(
-    root: Node, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems
-) -> None:
-    _Checker(evaluator, inputs, secrets, problems).visit(root)
+def check_expressions(root: Node, evaluator: Evaluator, facts: Facts, problems: Problems) -> None:
+    _Checker(root, evaluator, facts, problems).visit_plan(root, facts.inputs)
 
 
 class _Checker:
-    _node: Node
+    """It is a `Reader[Type]`."""
 
-    def __init__(self, evaluator: Evaluator, inputs: Mapping[str, Json], secrets: Secrets, problems: Problems) -> None:
+    _names: Names
+
+    def __init__(self, root: Node, evaluator: Evaluator, facts: Facts, problems: Problems) -> None:
+        self._node = root
         self._evaluator = evaluator
-        self._secrets = secrets
-        self._inputs = inputs
+        self._secrets = facts.secrets
+        self._results = ResultTypes(facts.tools)
         self._problems = problems
-        self._names: _InView = ChainMap({"input": False})
-        self._suggestions = 0
-        self._optional_inputs: set[str] = set()
-        """Those that the plan has asked about with has(), and so may do without."""
+        self._is_needed = not facts.is_resumed
+        """Whether the plan can succeed only if this point is reached and passed."""
+        self._sees_failures = False
+        """Whether a failure here can be followed by a node that reads the result."""
+        self._has_items = True
+        """Whether the loop that is being read is sure to have a turn."""
+        self._is_apart = False
+        self._arguments: dict[str, Type] = {}
+        self._inferred: dict[tuple[object, ...], tuple[Inferred, object]] = {}
+
+    def visit_plan(self, root: Node, given: Mapping[str, Json]) -> None:
+        self._names = names = Names(root.inputs or {}, given, self._evaluator.names)
+        self.visit(root)
+        for fault in unread_inputs(names):
+            self._problems.warn(root.index, dotted("inputs", fault.path), fault.message, fault.hint)
 
     def visit(self, node: Node) -> None:
         """Check the node, and take in what it binds for those that come after."""
-        outer, self._node = getattr(self, "_node", node), node
+        outer = self._node, self._is_needed, self._sees_failures, self._has_items
+        self._node, self._has_items = node, True
         if node.when is not True:
             self.value("when", node.when, bool)
+            self._is_needed = False
         if isinstance(node, Call):
-            if node.computed:
-                for key, template in node.args.items() if node.is_task else [("args", node.args)]:
-                    self.value(key, template)
-            if node.until is not None:
-                with self._seeing({"result": True}):
-                    self.value("until", node.until, bool)
+            self._read_step(node)
         elif isinstance(node, Operator):
+            self._sees_failures |= bool(node.cleanup)
             node.read(self)
+        if node.expect is not None:
+            self._test_result("expect", node.expect)
         if node.bind:
-            self._names[node.bind] = True
+            self._bind(node.bind, self._results.of(node, self._sees_failures))
         if isinstance(node, Operator):
-            self.in_order(node.cleanup)
-        self._node = outer
+            for child in node.cleanup:
+                self.visit(child)
+        self._node, self._is_needed, self._sees_failures, self._has_items = outer
+
+    def _read_step(self, call: Call) -> None:
+        if call.is_task:
+            for key, template in call.args.items():
+                self.value(key, template)
+            if mistake := hidden_exit_code(call.args.get("check", [])):
+                self._problems.warn(call.index, "check", mistake.message, mistake.hint)
+        elif call.computed:
+            self.value("args", call.args)
+        elif call.args:
+            self._look_for_placeholders("args", call.args)
+        if call.until is not None:
+            self._test_result("until", call.until)
+
+    def _test_result(self, key: str, template: Json) -> None:
+        with self._names.seeing({"result": self._results.of(self._node, False)}):
+            self.value(key, template, bool)
+
+    def _bind(self, name: str, known: Type) -> None:
+        if self._names.came_from_outside(name):
+            message = f"The loop reads {name!r} and binds it again. Neither the next turn nor what follows sees that."
+            self._problems.warn(self._node.index, "bind", message, _AGAIN)
+        earlier = None if self._is_needed else self._names.find(name)
+        self._names.bind(name, union([earlier, known]) if earlier else known)
+
+    @contextmanager
+    def _among_children(self) -> Iterator[None]:
+        outer = self._is_needed, self._sees_failures
+        if isinstance(self._node, Operator) and self._node.needs_one:
+            self._is_needed, self._sees_failures = False, True
+        yield
+        self._is_needed, self._sees_failures = outer
 
     def in_order(self, children: Sequence[Node]) -> None:
-        for child in children:
-            self.visit(child)
+        with self._among_children():
+            for child in children:
+                if self._is_apart:
+                    self._is_apart = False
+                    self.visit_plan(child, {})
+                else:
+                    self.visit(child)
 
     def side_by_side(self, children: Sequence[Node]) -> None:
-        bound: dict[str, bool] = {}
+        bound: dict[str, Type] = {}
         needs_all = isinstance(self._node, Operator) and not self._node.needs_one
-        with self._seeing({}):
-            own = self._names.maps[0]
+        with self._among_children(), self._names.seeing({}) as own:
             for child in children:
                 self.visit(child)
                 for name in sorted(own.keys() & bound.keys()) if own and needs_all and child.when is True else ():
                     message = f"Another branch of the same {self._node.op} binds {name!r} too."
                     self._problems.add(child.index, "", message, "Give each a name of its own.")
-                bound.update(own)
+                for name, known in own.items():
+                    bound[name] = union([bound.get(name, known), known])
                 own.clear()
-        self._names.update(bound)
+        for name, known in bound.items():
+            self._names.bind(name, known)
 
-    def item_of(self, value: None) -> None:
-        """Nothing is known of values."""
+    def item_of(self, value: Type) -> Type:
+        item = value.item_type()
+        return item if item.kinds else DYN
 
-    def unknown(self) -> None:
-        pass
+    def unknown(self) -> Type:
+        return DYN
 
     @contextmanager
     def apart(self) -> Iterator[None]:
-        outer, self._names = self._names, ChainMap({"input": False})
+        outer, self._is_apart = self._names, True
         yield
-        self._names = outer
-
-    def turn(self, names: Mapping[str, None]) -> AbstractContextManager[None]:
-        return self._seeing(dict.fromkeys(names, False))
+        self._names, self._is_apart = outer, False
 
     @contextmanager
-    def _seeing(self, names: dict[str, bool]) -> Iterator[None]:
-        outer, self._names = self._names, self._names.new_child(names)
-        yield
-        self._names = outer
+    def turn(self, names: Mapping[str, Type]) -> Iterator[None]:
+        was_needed = self._is_needed
+        self._is_needed &= self._has_items
+        with self._names.turn(names):
+            yield
+        self._is_needed = was_needed
 
-    def value(self, key: str, template: Json, wanted: type | None = None) -> None:
-        node, names = self._node, self._names
-        for path, marker in markers(template):
+    def value(self, key: str, template: Json, wanted: type | None = None) -> Type:
+        found = {path: self._marker(key, path, marker, wanted) for path, marker in markers(template)}
+        self._look_for_placeholders(key, template)
+        known = DYN if key == "args" else _assembled(template, found, ())
+        if key == "result":
+            self._results.data[self._node.index] = None if template is None else known
+        if wanted is list:
+            self._has_items = self._is_filled(template)
+        return known
+
+    def _look_for_placeholders(self, key: str, template: Json) -> None:
+        for fault in placeholders(template, self._names, self._evaluator):
+            self._problems.warn(self._node.index, dotted(key, fault.path), fault.message, fault.hint)
+
+    def _is_filled(self, items: Json) -> bool:
+        if is_marker(items) and CEL in items:
+            with suppress(Mistake):
+                if self._evaluator.compile(items[CEL]).names <= ({"input"} if self._names.given else set()):
+                    return bool(
+                        self._evaluator.value(items, Scope(None, {"input": self._names.given}), Budget(QUICK_COST))
+                    )
+            return False
+        return bool(items)
+
+    def _marker(self, key: str, path: Path, marker: dict[str, Json], wanted: type | None) -> Type:
+        index, place = self._node.index, dotted(key, path)
+        try:
             if SECRET in marker:
                 misplaced = Mistake("$env can stand only for a value inside args.", "Give it to one argument.")
-                wrong = self._secrets.mistake(marker[SECRET]) if key == "args" and path else misplaced
-                mistakes = [wrong] if wrong else []
-            else:
-                mistakes = self._mistakes(marker, names, None if path else _WANTED.get(wanted))
-            for mistake in mistakes:
-                self._problems.add(node.index, dotted(key, path), mistake.message, mistake.hint)
-
-    def _mistakes(self, marker: dict[str, Json], names: _InView, wanted: tuple[str, str] | None) -> list[Mistake]:
-        from planrun._plan.cel import inference, types
-
-        try:
+                if wrong := self._secrets.mistake(marker[SECRET]) if key == "args" and path else misplaced:
+                    raise wrong
+                return STRING
             program = self._evaluator.compile(marker[CEL])
-        except Mistake as mistake:
-            return [mistake]
-        self._optional_inputs.update(path[1] for path in program.tested if len(path) == 2 and path[0] == "input")
-        paths = [read.path if read.dotted else read.path[:1] for read in program.reads]
-        found = {wrong.message: wrong for path in paths if (wrong := self._path_mistake(path, names))}
-        inferred = inference.infer(program, {})
-        mistakes = [*found.values(), *inferred.problems]
-        if wanted and inferred.type.kinds and not inferred.type.kinds & types.of_kind(wanted[0]).kinds:
-            mistakes.append(Mistake(f"The expression {shorten(program.source)!r} does not give {wanted[1]}."))
-        return mistakes
+        except Mistake as invalid:
+            self._problems.add(index, place, invalid.message, invalid.hint)
+            self._names.reads_all_inputs |= CEL in marker
+            return DYN
+        wants = None if path else _WANTED.get(wanted)
+        if mistakes := self._names.read(program) or (self._never_gives(program, *wants) if wants else []):
+            for mistake in mistakes:
+                self._problems.add(index, place, mistake.message, mistake.hint)
+            return DYN
+        known = {name: self._names.find(name) or DYN for name in program.names}
+        inferred = self._infer(program, known, wants[0] if wants else None)
+        # The last turn of a loop does without its `next`.
+        is_needed = self._is_needed and not key.startswith("next")
+        for mistake in inferred.problems:
+            note = self._problems.add if is_needed or mistake in inferred.invalid else self._problems.warn
+            note(index, place, mistake.message, mistake.hint)
+        for mistake in inferred.warnings:
+            self._problems.warn(index, place, mistake.message, mistake.hint)
+        tool = self._results.tool_of(self._node) if key == "args" and isinstance(self._node, Call) else None
+        if tool and tool.cap not in self._arguments:
+            self._arguments[tool.cap] = from_json_schema(tool.schema, certain=True)
+        if tool and (wrong := wrong_argument(tool, self._arguments[tool.cap], path, inferred.type)):
+            is_sure = is_needed and inferred.type.certain and "null" not in inferred.type.kinds
+            (self._problems.add if is_sure else self._problems.warn)(index, place, wrong.message, wrong.hint)
+        return inferred.type if inferred.type.kinds else DYN
 
-    def _instead(self, name: str, names: _InView) -> str:
-        if name in self._inputs:
-            return f"Did you mean 'input.{name}'?"
-        self._suggestions += 1
-        near = closest(name, names) if self._suggestions <= _MOST_SUGGESTIONS else None
-        otherwise = "Name an earlier result with bind, or put text in quotes."
-        return _FUNCTION_FOR.get(name) or (f"Did you mean {near!r}?" if near else otherwise)
+    def _never_gives(self, program: "Program", wanted: Type, in_words: str) -> list[Mistake]:
+        """Where the text alone shows it, whatever the names hold."""
+        kinds = self._infer(program, {}, None).type.kinds
+        if kinds and not kinds & wanted.kinds and (len(kinds) == 1 or kinds <= NUMBER.kinds):
+            return [Mistake(f"The expression {shorten(program.source)!r} does not give {in_words}.")]
+        return []
 
-    def _path_mistake(self, path: tuple[str, ...], names: _InView) -> Mistake | None:
-        name, field = path[0], path[1] if len(path) > 1 else None
-        if name == "run" and name not in names:
-            return None
-        if name not in names and name not in self._evaluator._names:
-            return Mistake(f"Nothing is called {name!r}.", self._instead(name, names))
-        if name not in names:
-            hint = (
-                "A name is seen by the nodes that start after it: not by parallel siblings, nor outside its for_each."
-            )
-            return Mistake(f"{name!r} is not bound at this point.", hint)
-        if name == "input" and field and field not in self._inputs and field not in self._optional_inputs:
-            near = closest(field, self._inputs)
-            hint = f"Did you mean 'input.{near}'?" if near else f"Give it one: --input {field}=VALUE."
-            return Mistake(f"The run has no input {field!r}.", hint)
-        if names[name] and field and field not in RECORD_FIELDS:
-            hint = f"{suggest(field, RECORD_FIELDS)} A tool's own fields are under {name}.data."
-            return Mistake(f"The result {name!r} has no field {field!r}.", hint)
-        return None
+    def _infer(self, program: "Program", known: Mapping[str, Type], wanted: Type | None) -> "Inferred":
+        from planrun._plan.cel.inference import infer  # A plan without expressions never loads CEL.
+
+        key = (program, id(wanted), len(self._names.tested), *map(id, known.values()))
+        if key not in self._inferred:  # The types are kept too, so that no others get their ids.
+            self._inferred[key] = infer(program, known, wanted, tested=self._names.tested), known
+        return self._inferred[key][0]
+
+
+def _assembled(template: Json, found: Mapping[Path, Type], path: Path) -> Type:
+    """The type of a template, from those of its markers."""
+    if path in found or not found:
+        return found.get(path) or from_value(template)
+    if type(template) is dict:
+        return map_of({key: _assembled(part, found, (*path, key)) for key, part in template.items()})
+    if type(template) is list:
+        return list_of(union([_assembled(part, found, (*path, at)) for at, part in enumerate(template)]))
+    return from_value(template)

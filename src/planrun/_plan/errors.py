@@ -35,8 +35,10 @@ class Problem(Struct, frozen=True):
 class PlanError(PlanrunError):
     """The plan was refused, and nothing ran."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Problem], warnings: Iterable[Problem] = ()) -> None:
         self.problems = list(problems)
+        self.warnings = list(warnings)
+        """What is probably a mistake too. If a strict check refused the plan for these, `problems` is the same."""
         super().__init__(self.problems)
 
     def __str__(self) -> str:

@@ -1,31 +1,54 @@
 """Collects what is wrong with a plan, so that one refusal can report it all."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from planrun._plan.errors import PlanError, Problem
 from planrun._plan.nodes import Node
+
+MOST_WARNINGS = 100
 
 
 class Problems:
     def __init__(self) -> None:
         self._found: dict[int, list[tuple[str, str, str]]] = {}
+        self._doubted: dict[int, list[tuple[str, str, str]]] = {}
+        self._warnings = 0
 
     def add(self, index: int, key: str, message: str, hint: str = "") -> None:
         """Note a problem with the node at `index`, under `key` if that is not empty."""
         self._found.setdefault(index, []).append((key, message, hint))
 
+    def warn(self, index: int, key: str, message: str, hint: str = "") -> None:
+        """As `add`, for what is probably a mistake and does not keep the plan from running."""
+        self._warnings += 1
+        if self._warnings <= MOST_WARNINGS:
+            self._doubted.setdefault(index, []).append((key, message, hint))
+
+    def warnings(self, root: Node) -> list[Problem]:
+        return list(self._placed(root, self._doubted)) if self._doubted else []
+
     def raise_if_any(self, root: Node) -> None:
         if self._found:
-            raise PlanError(self.placed(root))
+            raise PlanError(self.placed(root), self.warnings(root))
 
     def placed(self, root: Node) -> Iterable[Problem]:
+        return self._placed(root, self._found)
+
+    def _placed(self, root: Node, found: dict[int, list[tuple[str, str, str]]]) -> Iterable[Problem]:
         stack: list[tuple[Node, str]] = [(root, "")]
         while stack:
             node, path = stack.pop()
-            for key, message, hint in self._found.get(node.index, ()):
+            for key, message, hint in found.get(node.index, ()):
                 yield Problem(f"{path}{key}".rstrip(".: ") or "plan", message, hint, node.op_id)
             for key, nodes in reversed(node.parts()):
                 stack += reversed([(child, path + node.place_of(key, at)) for at, child in enumerate(nodes)])
+
+
+def heeded(warnings: Sequence[Problem], strict: bool) -> Sequence[Problem]:
+    """Raises PlanError if a strict check has any."""
+    if strict and warnings:
+        raise PlanError(warnings, warnings)
+    return warnings
 
 
 def dotted(start: str, path: Iterable[str | int]) -> str:

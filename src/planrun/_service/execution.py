@@ -56,6 +56,7 @@ class Execution:
     def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
         self.id = run_id
         self.root = plan.root
+        self.warnings = plan.warnings
         self._plan = plan
         self.label = launch.label
         self._launch = launch

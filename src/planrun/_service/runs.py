@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 from planrun._check.schema import plan_schema as plan_schema
-from planrun._plan.errors import ConfigError, JournalError, refusal
+from planrun._plan.errors import ConfigError, JournalError, Problem, refusal
 from planrun._plan.nodes import Json, Node
 from planrun._plan.questions import Answer
 from planrun._plan.reading.document import read_document
@@ -61,6 +61,10 @@ class LiveRun(Protocol):
         """The events from before it was resumed."""
 
     @property
+    def warnings(self) -> Sequence[Problem]:
+        """Those of its check."""
+
+    @property
     def controls(self) -> RunControls: ...
 
     @property
@@ -80,7 +84,7 @@ class LiveRun(Protocol):
 
 class PassedCheck(NamedTuple):
     root: Node
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Problem] = ()
 
 
 class Runs(Protocol):
@@ -104,11 +108,17 @@ class Runs(Protocol):
             return read_document(_read_file(plan, self.limits.plan_bytes), self.limits, is_yaml)
         return read_document(plan, self.limits)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:
-        """Raises PlanError with every problem."""
+    async def check(self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False) -> PassedCheck:
+        """Raises PlanError with every problem. With `strict`, a warning is one."""
 
     async def start(
-        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None,
+        *,
+        strict: bool = False,
     ) -> LiveRun:
         """Check the plan, and start it. Raises PlanError, JournalError or ConfigError; then nothing has run."""
 

@@ -3,16 +3,17 @@
 import asyncio
 from typing import Any
 
-from planrun._faces.cli.display.text import as_json, complain, say
+from planrun._faces.cli.display.text import as_json, complain, say, warn
 from planrun._faces.cli.options import SharedOptions
 from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import read_plan
 from planrun._faces.cli.runtime import local_runs_for, runs_for
 from planrun._faces.report.mermaid import flowchart
 from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
-from planrun._plan.nodes import Json, Node
+from planrun._plan.nodes import Json
 from planrun._plan.wording import harmless
 from planrun._service.control.requests import read_form
+from planrun._service.runs import PassedCheck
 from planrun._tools.provider import Tool
 from planrun._tools.summaries import tool_as_json, tool_in_brief
 
@@ -20,25 +21,23 @@ from planrun._tools.summaries import tool_as_json, tool_in_brief
 def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
     runs = runs_for(options, recorded=False)
 
-    async def check(document: Json) -> Node:
+    async def check(document: Json) -> PassedCheck:
         async with runs:
-            root, warnings = await runs.check(document, inputs)
-            for warning in warnings:
-                complain(f"planrun: warning: {warning}")
-            return root
+            return await runs.check(document, inputs, strict=options.strict)
 
     try:
         document = read_plan(plan, runs)
-        root = None if read_form(document) else asyncio.run(check(document))
+        root, warnings = (None, ()) if read_form(document) else asyncio.run(check(document))
+        warn(warnings)
         if mermaid and root is None:
             raise refusal("op", "A control request has no steps to draw.", "Leave out --mermaid.")
     except PlanError as error:
         if options.as_json:
-            say(as_json({"ok": False, "problems": error.problems}))
+            say(as_json({"ok": False, "problems": error.problems, "warnings": error.warnings}))
         raise
     chart = {"mermaid": flowchart(root)} if mermaid and root else {}
     in_words = chart.get("mermaid", "The plan has no problems. Nothing ran.")
-    say(as_json({"ok": True, "problems": [], **chart}) if options.as_json else in_words)
+    say(as_json({"ok": True, "problems": [], "warnings": warnings, **chart}) if options.as_json else in_words)
     return Exit.SUCCEEDED
 
 

@@ -19,6 +19,7 @@ class SharedOptions(NamedTuple):
     as_json: bool
     sandbox: bool = False
     worker: str | None = None
+    strict: bool = False
 
 
 temporal_option = click.option(
@@ -67,6 +68,7 @@ def server_options(command: _Command) -> _Command:
 sandbox_option = click.option(
     "--sandbox", is_flag=True, help="Commands and checks write only in the workspace, and have no network."
 )
+strict_option = click.option("--strict", is_flag=True, help="Refuse a plan that has warnings.")
 run_id_option = click.option(
     "--run-id", metavar="RUN", help="The run's id. It is refused if the journal has that id already."
 )

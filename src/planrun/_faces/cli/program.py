@@ -41,9 +41,11 @@ def run_program(command: click.Command, name: str) -> None:
 
 
 def _report(error: Exception) -> Exit:
-    from planrun._faces.cli.display.text import complain, refusal_text
+    from planrun._faces.cli.display.text import complain, refusal_text, warn
     from planrun._plan.errors import PlanError, PlanrunError
 
+    if isinstance(error, PlanError) and error.warnings != error.problems:
+        warn(error.warnings)
     if isinstance(error, PlanrunError):
         complain(refusal_text(error) if isinstance(error, PlanError) else f"planrun: {error}")
         return Exit.REFUSED

@@ -42,7 +42,9 @@ def run_plan(
     document = read_plan(plan, runs)
     if request := read_form(document):
         return control(request, options.as_json, unknown_is_fine=True)
-    return see_through(runs, partial(runs.start, document, inputs, run_id, budget), options.as_json, detached)
+    return see_through(
+        runs, partial(runs.start, document, inputs, run_id, budget, strict=options.strict), options.as_json, detached
+    )
 
 
 def see_through(runs: Runs, start: _Start, as_json: bool, detached: bool) -> Exit:
@@ -64,6 +66,7 @@ async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go:
             complain("planrun: stopped during the check. Nothing ran.")
             return _exit_for("canceled", signals)
         run = starting.result()
+        text.warn(run.warnings)
         if detached:
             say(text.as_json(flatten(await anext(run.events())).to_dict()) if as_json else run.id)
             if let_go is None:

@@ -13,7 +13,7 @@ from planrun._agents import models
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._agents.tasks.quota import changing_router
 from planrun._agents.tasks.routing import best_of, rank_executors
-from planrun._faces.cli.display.text import as_json, complain, duration, say, table
+from planrun._faces.cli.display.text import as_json, complain, duration, say, table, warn
 from planrun._faces.cli.options import SharedOptions
 from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import see_through
@@ -34,7 +34,9 @@ def run_task(
     options: SharedOptions, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
 ) -> Exit:
     runs = runs_for(options, with_servers=False)
-    return see_through(runs, partial(runs.start, runs.read(plan), {}, run_id, budget), options.as_json, detached)
+    return see_through(
+        runs, partial(runs.start, runs.read(plan), {}, run_id, budget, strict=options.strict), options.as_json, detached
+    )
 
 
 def preview_task(options: SharedOptions, plan: dict[str, Any]) -> Exit:
@@ -42,7 +44,8 @@ def preview_task(options: SharedOptions, plan: dict[str, Any]) -> Exit:
 
     async def preview() -> dict[str, Any]:
         async with runs:
-            task, dispatcher = (await runs.check(runs.read(plan), {})).root, runs.dispatcher
+            (task, warnings), dispatcher = await runs.check(runs.read(plan), {}, strict=options.strict), runs.dispatcher
+            warn(warnings)
             assert isinstance(task, Call)
             with dispatcher.ledger_store.ledger() as ledger:
                 return dispatcher.preview(ledger, task.args)

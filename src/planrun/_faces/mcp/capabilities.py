@@ -1,10 +1,11 @@
 """The catalogue, and a refusal, for a model that has no command line."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from planrun._faces.mcp.digest import compact
-from planrun._plan.errors import PlanError
+from planrun._plan.errors import PlanError, Problem
 from planrun._service.machine import LocalRuns
 from planrun._tools.provider import Tool
 from planrun._tools.summaries import tool_as_json, tool_in_brief
@@ -64,10 +65,7 @@ def for_a_model(advice: str) -> str:
 
 async def refusal_of(runs: LocalRuns, error: PlanError) -> dict[str, Any]:
     """With the signature of each tool that a problem names, so that one more try is enough."""
-    problems = [
-        {"place": problem.place, "message": problem.message, "hint": for_a_model(problem.hint)}
-        for problem in error.problems[:_MOST_PROBLEMS]
-    ]
+    problems = _in_brief(error.problems)
     said = " ".join(f"{problem.message} {problem.hint}" for problem in error.problems[:_MOST_PROBLEMS])
     words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", said)}
     caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in runs.catalog.providers))
@@ -78,4 +76,17 @@ async def refusal_of(runs: LocalRuns, error: PlanError) -> dict[str, Any]:
         "more_problems": len(error.problems) - len(problems),
         "tools": [tool_in_brief(tool) for tool in found if isinstance(tool, Tool)],
     }
-    return {"ok": False} | {key: value for key, value in told.items() if value}
+    warnings = warnings_of(error.warnings) if error.warnings != error.problems else {}
+    return {"ok": False} | {key: value for key, value in told.items() if value} | warnings
+
+
+def warnings_of(warnings: Sequence[Problem]) -> dict[str, Any]:
+    """What they add to an answer."""
+    return {"warnings": _in_brief(warnings)} if warnings else {}
+
+
+def _in_brief(problems: Sequence[Problem]) -> list[dict[str, str]]:
+    return [
+        {"place": problem.place, "message": problem.message, "hint": for_a_model(problem.hint)}
+        for problem in problems[:_MOST_PROBLEMS]
+    ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from planrun._faces.mcp.capabilities import catalogue
+from planrun._faces.mcp.capabilities import catalogue, warnings_of
 from planrun._faces.mcp.digest import digest, output_page
 from planrun._faces.mcp.following import follow, follow_new
 from planrun._plan.results import ACTIVE
@@ -20,14 +20,18 @@ Count = Annotated[int, Meta(ge=0)]
 _WAIT_MS = 45_000
 _LONGEST_WAIT_MS = 10**9
 _PAGE = 8000
+_RUNS_WITH_WARNINGS = 1000
 _LARGEST_PAGE = 100_000
 _POLL_SECONDS = 0.1
 
 
 class PlanTools:
-    def __init__(self, runs: LocalRuns, budget: float | None) -> None:
+    def __init__(self, runs: LocalRuns, budget: float | None, strict: bool) -> None:
         self._runs = runs
         self._budget = budget
+        self._strict = strict
+        self._warnings: dict[str, dict[str, Any]] = {}
+        """By run, for the latest that had any."""
 
     async def list_capabilities(self, query: str = "", schemas: bool = False) -> str:
         """The tools that a plan can call. query: words, providers or caps. schemas: whole JSON Schemas."""
@@ -36,9 +40,10 @@ class PlanTools:
     async def check_plan(self, plan: dict[str, Any] | str, inputs: dict[str, Any] | None = None) -> dict[str, Any]:
         """List a plan's problems, and run nothing. run_plan does this too."""
         document = self._runs.read(plan)
-        if not read_form(document):
-            await self._runs.check(document, inputs)
-        return {"ok": True, "problems": []}
+        warnings = (
+            () if read_form(document) else (await self._runs.check(document, inputs, strict=self._strict)).warnings
+        )
+        return {"ok": True, "problems": []} | warnings_of(warnings)
 
     async def run_plan(
         self,
@@ -59,11 +64,13 @@ class PlanTools:
         document = self._runs.read(plan)
         if request := read_form(document):
             return await self._control(request)
-        run = await self._runs.start(document, inputs, run_id or None, self._budget)
+        run = await self._runs.start(document, inputs, run_id or None, self._budget, strict=self._strict)
+        if warnings := warnings_of(run.warnings):
+            self._warnings = dict([*self._warnings.items(), (run.id, warnings)][-_RUNS_WITH_WARNINGS:])
         await follow_new(run, min(wait_ms, _LONGEST_WAIT_MS) / 1000)
         if run.task.done():
-            return digest(run.view(), run.task.result().state)
-        return digest(*await asyncio.to_thread(self._recorded, run.id))
+            return digest(run.view(), run.task.result().state) | warnings
+        return digest(*await asyncio.to_thread(self._recorded, run.id)) | warnings
 
     async def get_run(
         self,
@@ -82,7 +89,7 @@ class PlanTools:
             await self._wait_for_other(run, time.monotonic() + seconds)
         view, state = await asyncio.to_thread(self._recorded, run)
         if not op_id:
-            return digest(view, state, offset)
+            return digest(view, state, offset) | self._warnings.get(run, {})
         return output_page(view.reached(op_id), part, offset, min(limit or _PAGE, _LARGEST_PAGE))
 
     async def control_plan(

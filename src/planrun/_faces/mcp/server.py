@@ -35,8 +35,8 @@ _READ_ONLY = (
 )
 
 
-async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool) -> Server[Any]:
-    groups: list[object] = [PlanTools(runs, budget)]
+async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, strict: bool = False) -> Server[Any]:
+    groups: list[object] = [PlanTools(runs, budget, strict)]
     groups += [] if plans_only else [BoardTools(runs), ExecutorRun(runs, budget), ModelTools(runs)]
     bodies: dict[str, Callable[..., Awaitable[Json]]] = {
         name: getattr(group, name) for group in groups for name in vars(type(group)) if not name.startswith("_")

@@ -32,6 +32,7 @@ def run_server(
     plans_only: bool = False,
     listen: str | None = None,
     token: str | None = None,
+    strict: bool = False,
 ) -> None:
     """Serve MCP until the client leaves or a signal comes: on stdio, or with `listen` as Streamable HTTP.
 
@@ -46,15 +47,17 @@ def run_server(
         executors=executors,
         sandbox=sandbox,
     )
-    serve(LocalRuns(settings), budget, plans_only, listen, token or read_token(None))
+    serve(LocalRuns(settings), budget, plans_only, listen, token or read_token(None), strict)
 
 
-def serve(runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None) -> None:
-    asyncio.run(_serve(runs, budget, plans_only, listen, token))
+def serve(
+    runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None, strict: bool
+) -> None:
+    asyncio.run(_serve(runs, budget, plans_only, listen, token, strict))
 
 
 async def _serve(
-    runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None
+    runs: LocalRuns, budget: float | None, plans_only: bool, listen: str | None, token: str | None, strict: bool
 ) -> None:
     signalled, closing = Stop(), Stop()
 
@@ -65,7 +68,7 @@ async def _serve(
     if threading.current_thread() is threading.main_thread():
         Signals(on_signal)
     async with runs:
-        server = await make_server(runs, budget, plans_only)
+        server = await make_server(runs, budget, plans_only, strict)
         if listen is None:
             serving = asyncio.create_task(serve_stdio(server, closing))
         else:

@@ -16,6 +16,8 @@ class Run:
 
     def __init__(self, execution: LiveRun) -> None:
         self.id = execution.id
+        self.warnings = list(execution.warnings)
+        """What the check found to be probably a mistake."""
         self._execution = execution
 
     async def events(self) -> AsyncIterator[Event]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from planrun._agents.protocol import Executor
 from planrun._faces.python.run import Run
-from planrun._plan.errors import ConfigError, refusal
+from planrun._plan.errors import ConfigError, Problem, refusal
 from planrun._plan.stop import Stop
 from planrun._record.decisions import Decisions
 from planrun._service.control.requests import ControlReply, read_form, reply_to
@@ -72,15 +72,16 @@ class Runtime:
         *,
         run_id: str | None = None,
         budget: float | None = None,
+        strict: bool = False,
     ) -> Run:
         """Check the plan and start it. Text is a plan itself, and a `Path` names a file.
 
-        Raises PlanError with every problem, or JournalError; then nothing has run.
+        Raises PlanError with every problem, or JournalError; then nothing has run. `strict` refuses on a warning.
         """
         document = self._runs.read(plan)
         if read_form(document):
             raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
-        return Run(await self._runs.start(document, inputs, run_id, budget))
+        return Run(await self._runs.start(document, inputs, run_id, budget, strict=strict))
 
     async def resume(
         self,
@@ -95,11 +96,12 @@ class Runtime:
         decisions = Decisions(*([ids] if isinstance(ids, str) else list(ids) for ids in (rerun, skip, keep)))
         return Run(await self._runs.resume(run_id, decisions, budget))
 
-    async def check(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> None:
-        """Raise PlanError with every problem, if there are any. It starts the servers that the plan needs."""
+    async def check(
+        self, plan: PlanSource, inputs: Mapping[str, Any] | None = None, *, strict: bool = False
+    ) -> list[Problem]:
+        """Give the warnings, or raise PlanError with every problem. It starts the servers that the plan needs."""
         document = self._runs.read(plan)
-        if not read_form(document):
-            await self._runs.check(document, inputs)
+        return [] if read_form(document) else list((await self._runs.check(document, inputs, strict=strict)).warnings)
 
     async def control(self, form: PlanSource) -> ControlReply:
         """Apply a `cancel_plan`, `cancel_all` or `stop_plan_at` form to the runs that share this runtime's journal."""

@@ -5,7 +5,7 @@ expression, that could never succeed, and the faults are problems. If a branch, 
 them, they are warnings. Operands whose types the text itself fixes, as in `'a' + 1`, are a problem wherever they stand.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from planrun._plan.cel import types
@@ -37,16 +37,24 @@ class Inferred(NamedTuple):
     type: Type
     problems: list[Mistake]
     warnings: list[Mistake]
+    invalid: list[Mistake]
+    """Those of the problems that the text alone shows."""
 
 
 def infer(
-    program: Program, names: Mapping[str, Type], wanted: Type | None = None, *, is_declared: bool = False
+    program: Program,
+    names: Mapping[str, Type],
+    wanted: Type | None = None,
+    *,
+    tested: Container[tuple[str, ...]] = (),
+    is_declared: bool = False,
 ) -> Inferred:
     """A name that is not in `names` may be anything. `wanted` is what the expression's place takes.
 
+    `tested` are the paths that earlier expressions have asked about.
     With `is_declared`, a name's type counts as fixed by the text, as a literal's is.
     """
-    inference = _Inference(program, names, is_declared)
+    inference = _Inference(program, names, tested, is_declared)
     found = inference.visit(program.tree)
     if found.kinds == {"optional"}:
         found = inference.fault(program.tree, "it gives an optional, which JSON cannot hold", OPTIONAL_HINT, found)
@@ -57,11 +65,15 @@ def infer(
     for mistake, severity in inference.findings:
         refused = severity == "always" or (severity == "if reached" and not found.kinds)
         (problems if refused else warnings)[mistake.message] = mistake
-    return Inferred(found, list(problems.values()), list(warnings.values()))
+    invalid = [mistake for mistake, severity in inference.findings if severity == "always"]
+    return Inferred(found, list(problems.values()), list(warnings.values()), invalid)
 
 
 class _Inference:
-    def __init__(self, program: Program, names: Mapping[str, Type], is_declared: bool) -> None:
+    def __init__(
+        self, program: Program, names: Mapping[str, Type], tested: Container[tuple[str, ...]], is_declared: bool
+    ) -> None:
+        self._tested = tested
         self._declared = names if is_declared else {}
         self._program = program
         self._names = names
@@ -78,6 +90,7 @@ class _Inference:
         )
 
     def fault(self, node: Node, reason: str, hint: str, *grounds: Type, always: bool = False) -> Type:
+        hint = " ".join(filter(None, dict.fromkeys([*(ground.note for ground in grounds), hint])))
         if all(ground.certain for ground in grounds):
             self._note(node, "fails", reason, hint, "always" if always else "if reached")
             return NEVER
@@ -157,6 +170,9 @@ class _Inference:
             and (container.kinds == {"list"} or _is_path(node.children[0]))
         ):
             return self.fault(node, f"the index {key} is out of range", LAST_ITEM, container)
+        if container.wraps_list and key == "data":
+            reason = "the tool's list is under result, but with exactly one item data is that item"
+            self._note(node, "may fail", reason, f"Read {name}.structured.result, which is always the list.", "warning")
         if "optional" in container.kinds:
             return DYN
         choices = []
@@ -170,7 +186,7 @@ class _Inference:
         if "map" in container.kinds and type(key) is str:
             reason = f"{name} has no {'field' if container.is_result else 'key'} {key!r}"
             hint = record_hint(name, key) if container.is_result else suggest(key, container.fields or ())
-            asked = may_lack or path_of(node) in self._program.tested
+            asked = may_lack or path_of(node) in self._program.tested or path_of(node) in self._tested
             if asked and container.certain and not container.is_result:
                 return DYN  # Asking is how a plan does without an input.
         elif choices or (may_lack and container.kinds == {"null"}):

@@ -36,6 +36,10 @@ class Type(Struct, frozen=True):
     certain: bool = True
     """False for what a tool only promises. That gives warnings, and never a refusal."""
     parts: int = 1
+    note: str = ""
+    """For the hint, where the value is misused."""
+    wraps_list: bool = False
+    """Whether it is the result of a tool whose `structured` is {"result": [...]}, and whose `data` varies in shape."""
 
     def item_type(self) -> "Type":
         return self.passed_to(self.item or DYN)
@@ -137,8 +141,15 @@ def _either(left: Type, right: Type) -> Type:
             rest if maps else None,
             is_result,
             certain,
+            note=_shared_note(left, right),
+            wraps_list=left.wraps_list or right.wraps_list,
         )
     )
+
+
+def _shared_note(left: Type, right: Type) -> str:
+    notes = {side.note for side in (left, right) if side.note or side.kinds != NULL.kinds}
+    return notes.pop() if len(notes) == 1 else ""
 
 
 def from_value(value: Json, depth: int = 0) -> Type:

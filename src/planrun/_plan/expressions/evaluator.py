@@ -30,7 +30,7 @@ _MOST_THREADS = 4
 class Evaluator:
     def __init__(self, names: Container[str], cost: int = EXPRESSION_COST, *, strict_has: bool = False) -> None:
         """`names` are those that the plan binds anywhere. They come before CEL's own, such as `list` and `sets`."""
-        self._names = names
+        self.names = names
         self._cost = cost
         self._strict_has = strict_has
         self._programs: dict[str | tuple[str], Program] = {}
@@ -41,7 +41,7 @@ class Evaluator:
         self._threads = asyncio.Semaphore(_MOST_THREADS)
 
     def for_run(self, run_id: str, started: float) -> "Evaluator":
-        own = Evaluator(self._names, self._cost)
+        own = Evaluator(self.names, self._cost)
         own._programs = self._programs
         own._run = {"id": run_id, "started": f"{datetime.fromtimestamp(int(started), UTC):%Y-%m-%dT%H:%M:%SZ}"}
         return own
@@ -56,9 +56,9 @@ class Evaluator:
         from planrun._plan.cel.program import compile_expression, compile_template
 
         if text is source:
-            program = compile_expression(text, self._names, strict_has=self._strict_has)
+            program = compile_expression(text, self.names, strict_has=self._strict_has)
         else:
-            program = compile_template(text, self._names)
+            program = compile_template(text, self.names)
         self._programs[key] = program
         return program
 
@@ -99,7 +99,7 @@ class Evaluator:
         if RUN not in program.names or scope.get(RUN) is not NOT_REACHED:
             return scope.get
         asked = (read.path[1:2] for read in program.reads if read.path[0] == RUN)
-        if RUN in self._names and not any(field in RUN_FIELDS for path in asked for field in path):
+        if RUN in self.names and not any(field in RUN_FIELDS for path in asked for field in path):
             return scope.get
         return lambda name: self._run if name == RUN else scope.get(name)
 

@@ -20,6 +20,7 @@ from planrun._journal.waiting import off_loop
 from planrun._journal.writer import Writer
 from planrun._plan.errors import ConfigError, JournalError, Mistake
 from planrun._plan.nodes import Json
+from planrun._plan.problems import heeded
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
@@ -53,6 +54,7 @@ class LocalRuns(Runs):
         """Raises ConfigError."""
         self.journal = settings.journal_file() if settings.journal_use == "record" else None
         self._around = settings.around
+        self._has_servers = settings.with_servers
         self.own = OwnRuns()
         self._scope: ControlScope = AllRuns(self.journal) if self.journal else self.own
         self.parts = RuntimeParts(settings, self._scope)
@@ -121,14 +123,23 @@ class LocalRuns(Runs):
         return self._recording[0].last_error if self._recording else None
 
     async def check(
-        self, document: Json, inputs: Mapping[str, Any] | None, dispatcher: Dispatcher | None = None
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        dispatcher: Dispatcher | None = None,
+        *,
+        strict: bool = False,
     ) -> PassedCheck:
-        root = (await self._check(document, inputs, self._shared_with(dispatcher))).root
-        return PassedCheck(root, await stray_caps(self.config, self.catalog, root))
+        plan = await self._check(document, inputs, self._shared_with(dispatcher), strict)
+        return PassedCheck(plan.root, plan.warnings)
 
-    async def _check(self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared) -> CheckedPlan:
+    async def _check(
+        self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared, strict: bool
+    ) -> CheckedPlan:
         self._require_open()
-        return await check_plan(document, inputs or {}, self.catalog, shared)
+        plan = await check_plan(document, inputs or {}, self.catalog, shared)
+        strays = await stray_caps(self.config, self.catalog, plan.root) if self._has_servers else []
+        return plan._replace(warnings=heeded([*plan.warnings, *strays], strict))
 
     def _shared_with(self, dispatcher: Dispatcher | None) -> Shared:
         return self.shared._replace(dispatcher=dispatcher) if dispatcher else self.shared
@@ -140,11 +151,13 @@ class LocalRuns(Runs):
         run_id: str | None,
         budget: float | None,
         dispatcher: Dispatcher | None = None,
+        *,
+        strict: bool = False,
     ) -> LiveRun:
         """`dispatcher` stands in for the runtime's own, in the check and in the run."""
         require_usable(run_id, budget)
         shared = self._shared_with(dispatcher)
-        plan = await self._check(document, inputs, shared)
+        plan = await self._check(document, inputs, shared, strict)
         return await begun(self.launch(plan, Launch(ThisMachine(shared), budget=budget), run_id))
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:

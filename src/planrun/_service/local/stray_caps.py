@@ -2,7 +2,7 @@
 
 import re
 
-from planrun._plan.errors import Mistake
+from planrun._plan.errors import Mistake, Problem
 from planrun._plan.nodes import TASK, Node, steps_in
 from planrun._plan.wording import closest
 from planrun._service.config import Config
@@ -12,7 +12,7 @@ _TEXT = r"""(?:'[^'\\]*'|"[^"\\]*")"""
 _COMPARED = re.compile(rf"(?<![\w.])cap\s*(?:[=!]=\s*({_TEXT})(?!\s*[+.])|in\s*\[((?:\s*{_TEXT}\s*,?)*)\s*\])")
 
 
-async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[str]:
+async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[Problem]:
     """It starts no server, so the tools of those that the plan does not use get the benefit of the doubt."""
     named = [("[jobs]", cap) for cap in config.jobs]
     for number, rule in enumerate(config.policy, 1):
@@ -25,8 +25,11 @@ async def stray_caps(config: Config, catalog: Catalog, checked: Node) -> list[st
     caps = {TASK} | {tool.cap for each in listings.values() if not isinstance(each, Mistake) for tool in each.values()}
     unasked = tuple(f"{name}." for name in catalog.providers.keys() - started)
     return [
-        f"{place} names {cap!r}, which is no tool here."
-        + (f" Did you mean {near!r}?" if (near := closest(cap, caps)) else "")
+        Problem(
+            "config",
+            f"{place} names {cap!r}, which is no tool here.",
+            f"Did you mean {near!r}?" if (near := closest(cap, caps)) else "",
+        )
         for place, cap in named
         if cap not in caps and not cap.startswith(unasked)
     ]

@@ -169,10 +169,15 @@ class Activities:
         runs, wanted = self._runs, set(review.steps)
         steps = [call for call in steps_in(review.tree.root) if call.index in wanted]
         try:
-            await check_again(review.tree.root, steps, review.inputs, runs.catalog, runs.shared)
+            plan = await check_again(
+                review.tree.root, steps, review.inputs, runs.catalog, runs.shared, review.is_resumed
+            )
+            warnings = list(plan.warnings)
         except PlanError as error:
+            warnings = error.warnings
             # Whether another worker's step may have a secret is for that worker to say.
             others = {call.op_id for call in steps_in(review.tree.root) if call.index not in wanted}
             if problems := [problem for problem in error.problems if problem.op_id not in others]:
-                return CheckFindings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs))
-        return CheckFindings([], await asyncio.gather(*(loss_of(call, job, runs.shared) for call, job in review.jobs)))
+                return CheckFindings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs), warnings)
+        losses = await asyncio.gather(*(loss_of(call, job, runs.shared) for call, job in review.jobs))
+        return CheckFindings([], losses, warnings)

@@ -9,7 +9,7 @@ from functools import partial
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError, RPCStatusCode
 
-from planrun._plan.errors import JournalError
+from planrun._plan.errors import JournalError, Problem
 from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
 from planrun._plan.stop import Interrupt, Stop
@@ -95,10 +95,11 @@ class TemporalControls:
 
 
 class TemporalRun:
-    def __init__(self, leg: Leg, legs: Legs, root: Node, earlier: Sequence[Entry]) -> None:
+    def __init__(self, leg: Leg, legs: Legs, root: Node, earlier: Sequence[Entry], warnings: Sequence[Problem]) -> None:
         self.id = leg.record.run
         self.root = root
         self.earlier = earlier
+        self.warnings = warnings
         self.controls = TemporalControls(self, leg, legs)
         self._leg = leg
         self._view = RunView(self.id, root, earlier)

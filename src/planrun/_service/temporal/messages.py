@@ -64,11 +64,13 @@ class CheckRequest(Struct):
     inputs: dict[str, Json]
     steps: list[int]
     jobs: list[tuple[Call, str | None]] = []
+    is_resumed: bool = False
 
 
 class CheckFindings(Struct):
     problems: list[Problem]
     losses: list[Effect | None]
+    warnings: list[Problem] = []
 
 
 class WorkerRequest(Struct):

@@ -51,10 +51,12 @@ class Placed(NamedTuple):
     read_only: list[str]
     losses: list[Effect | None]
     expression_cost: int
+    warnings: list[Problem]
 
 
 class Placement:
-    def __init__(self, client: Client, wanted_home: WantedHome) -> None:
+    def __init__(self, client: Client, wanted_home: WantedHome, *, is_resumed: bool = False) -> None:
+        self._is_resumed = is_resumed
         self._client = client
         self._wanted_home = wanted_home
         self._inventories: dict[str, Inventory] = {}
@@ -97,11 +99,12 @@ class Placement:
             *(self._review(inventory, home, root, steps, inputs, jobs) for inventory in inventories)
         )
         found = dict.fromkeys([*problems.placed(root), *(problem for each in findings for problem in each.problems)])
+        warnings = list(dict.fromkeys(warning for each in findings for warning in each.warnings))
         if found:
             order: dict[str | None, int] = {node.op_id: node.index for node in walk(root)}
-            raise PlanError(sorted(found, key=lambda problem: order.get(problem.op_id, 0)))
+            raise PlanError(sorted(found, key=lambda problem: order.get(problem.op_id, 0)), warnings)
         read_only = sorted({tool.cap for tool in tools.values() if isinstance(tool, Tool) and tool.read_only})
-        return Placed(home.name, read_only, _losses(jobs, inventories, home, findings), home.expression_cost)
+        return Placed(home.name, read_only, _losses(jobs, inventories, home, findings), home.expression_cost, warnings)
 
     async def _ask_workers(self, steps: list[Call]) -> None:
         """Collect inventories, from workers that start meanwhile too, until the plan can be placed or time is up."""
@@ -231,7 +234,11 @@ class Placement:
     ) -> CheckFindings:
         own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(inventory, home, job.call)]
         review = CheckRequest(
-            Tree(root), inputs, [call.index for call in steps if _may_get(inventory, home, call)], own_jobs
+            Tree(root),
+            inputs,
+            [call.index for call in steps if _may_get(inventory, home, call)],
+            own_jobs,
+            self._is_resumed,
         )
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."

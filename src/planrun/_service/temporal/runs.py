@@ -13,9 +13,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from planrun._check.build import build_plan
 from planrun._check.check import inputs_for
-from planrun._plan.errors import JournalError
+from planrun._plan.errors import JournalError, Problem
 from planrun._plan.nodes import Json, steps_in
-from planrun._plan.problems import Problems
+from planrun._plan.problems import Problems, heeded
 from planrun._plan.settings import Limits
 from planrun._plan.tree import Tree
 from planrun._plan.wording import shorten
@@ -74,10 +74,11 @@ class TemporalRuns(Runs):
     def records(self) -> Records:
         return TemporalRecords(self._address)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None) -> PassedCheck:
-        return PassedCheck((await self._place(document, inputs)).tree.root)
+    async def check(self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False) -> PassedCheck:
+        run_input, warnings = await self._place(document, inputs, strict)
+        return PassedCheck(run_input.tree.root, warnings)
 
-    async def _place(self, document: Json, inputs: Mapping[str, Any] | None) -> RunInput:
+    async def _place(self, document: Json, inputs: Mapping[str, Any] | None, strict: bool) -> tuple[RunInput, Sequence[Problem]]:
         placement, saved, missing = (
             Placement(self._client, self._wanted_home),
             dict[str, SavedFile | None](),
@@ -96,17 +97,25 @@ class TemporalRuns(Runs):
                 missing.clear()
             given = inputs_for(root, document, inputs or {}, self.limits, problems)
             placed = await placement.place(root, steps_in(root), given, problems)
-        return RunInput("", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost)
+        run_input = RunInput("", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost)
+        return run_input, heeded(placed.warnings, strict)
 
     async def start(
-        self, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None,
+        *,
+        strict: bool = False,
     ) -> TemporalRun:
         require_usable(run_id, budget)
-        run_input = replace(await self._place(document, inputs), run_id=run_id or secrets.token_hex(6), budget=budget)
+        run_input, warnings = await self._place(document, inputs, strict)
+        run_input = replace(run_input, run_id=run_id or secrets.token_hex(6), budget=budget)
         taken = f"Temporal has a run {run_id!r} already. Choose another id."
         if run_id and await self._legs.find(run_id):
             raise JournalError(taken)
-        return await self._launch(run_input, (), taken)
+        return await self._launch(run_input, (), warnings, taken)
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> TemporalRun:
         require_usable(None, budget)
@@ -128,7 +137,9 @@ class TemporalRuns(Runs):
         resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions)
         for call in resume_plan.steps:
             call.cap = "" if call.is_task else call.title
-        placement = Placement(self._client, self._wanted_home._replace(worker=self._wanted_home.worker or before.home))
+        placement = Placement(
+            self._client, self._wanted_home._replace(worker=self._wanted_home.worker or before.home), is_resumed=True
+        )
         with explained():
             placed = await placement.place(
                 before.tree.root, resume_plan.steps, before.inputs, Problems(), resume_plan.jobs
@@ -147,9 +158,11 @@ class TemporalRuns(Runs):
             resuming,
             placed.expression_cost,
         )
-        return await self._launch(run_input, entries, live)
+        return await self._launch(run_input, entries, placed.warnings, live)
 
-    async def _launch(self, run_input: RunInput, earlier: Sequence[Entry], if_taken: str) -> TemporalRun:
+    async def _launch(
+        self, run_input: RunInput, earlier: Sequence[Entry], warnings: Sequence[Problem], if_taken: str
+    ) -> TemporalRun:
         async def launch() -> TemporalRun:
             try:
                 with explained():
@@ -164,7 +177,9 @@ class TemporalRuns(Runs):
                     )
             except WorkflowAlreadyStartedError:
                 raise JournalError(if_taken) from None
-            run = TemporalRun(await self._legs.latest(run_input.run_id), self._legs, run_input.tree.root, earlier)
+            run = TemporalRun(
+                await self._legs.latest(run_input.run_id), self._legs, run_input.tree.root, earlier, warnings
+            )
             self._runs = [*(each for each in self._runs if not each.task.done()), run]
             return run
 

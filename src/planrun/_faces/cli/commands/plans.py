@@ -10,6 +10,7 @@ from planrun._faces.cli.options import (
     run_id_option,
     run_options,
     shared_options,
+    strict_option,
     temporal_option,
 )
 from planrun._faces.cli.program import Exit
@@ -18,6 +19,7 @@ from planrun._faces.cli.program import Exit
 @click.command()
 @click.argument("plan")
 @input_option
+@strict_option
 @run_id_option
 @run_options
 @shared_options(uses_servers=True)
@@ -59,6 +61,7 @@ def resume(
 @click.command()
 @click.argument("plan")
 @input_option
+@strict_option
 @click.option("--mermaid", is_flag=True, help="If it has none, print the plan as a Mermaid flowchart.")
 @temporal_option
 @shared_options(uses_servers=True)

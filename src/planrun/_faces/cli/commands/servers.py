@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.options import SharedOptions, sandbox_option, server_options, shared_options
+from planrun._faces.cli.options import SharedOptions, sandbox_option, server_options, shared_options, strict_option
 
 
 @click.command()
@@ -32,10 +32,11 @@ def serve(
 )
 @click.option("--budget", metavar="USD", type=click.FloatRange(0, 1e9), help="For the tasks of each run.")
 @click.option("--plans-only", is_flag=True, help="Leave out FIST-Mbt's tools, which take room in the model's context.")
+@strict_option
 @sandbox_option
 @shared_options(uses_servers=True)
 def mcp_server(
-    listen: str | None, token_file: str | None, budget: float | None, plans_only: bool, **shared: Any
+    listen: str | None, token_file: str | None, budget: float | None, plans_only: bool, strict: bool, **shared: Any
 ) -> None:
     """Be an MCP server, so that a model can check and run plans."""
     from planrun._faces.cli.runtime import local_runs_for
@@ -43,7 +44,7 @@ def mcp_server(
     from planrun._faces.mcp.serving import serve
 
     token = read_token(token_file)
-    serve(local_runs_for(SharedOptions(**shared), recorded=True), budget, plans_only, listen, token)
+    serve(local_runs_for(SharedOptions(**shared), recorded=True), budget, plans_only, listen, token, strict)
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from planrun._faces.cli.options import SharedOptions, run_id_option, run_options, shared_options
+from planrun._faces.cli.options import SharedOptions, run_id_option, run_options, shared_options, strict_option
 from planrun._faces.cli.program import Exit
 
 
@@ -33,6 +33,7 @@ def _read_check(_: click.Context, __: click.Parameter, line: str | None) -> list
 @click.option("--retry", metavar="N", type=int, help="Extra attempts. Each gets the check's output.")
 @click.option("--timeout", metavar="TIME", help="For each attempt, as in 90s or 10m.")
 @click.option("--dry-run", is_flag=True, help="Show the argv or the request, and spend nothing.")
+@strict_option
 @run_id_option
 @run_options
 @shared_options(uses_servers=True)

@@ -5,14 +5,14 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from textwrap import indent
 from typing import TextIO
 
 import msgspec
 
 from planrun._faces.cli.options import TEMPORAL
-from planrun._plan.errors import PlanError
+from planrun._plan.errors import PlanError, Problem
 from planrun._plan.nodes import Json
 from planrun._plan.results import State
 from planrun._plan.wording import count, harmless, one_line
@@ -50,6 +50,11 @@ def silence(stream: TextIO) -> None:
 
 def complain(text: str) -> None:
     say(harmless(text), sys.stderr)
+
+
+def warn(warnings: Iterable[Problem]) -> None:
+    for warning in warnings:
+        complain(f"planrun: warning: {warning}")
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,145 @@
+"""The names that an expression can see at one point of a plan, and what is wrong with those that it reads."""
+
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from planrun._plan.cel.types import DYN, STRING, Type, from_json_schema, from_value, map_of
+from planrun._plan.errors import Mistake
+from planrun._plan.expressions.evaluator import RUN, RUN_FIELDS
+from planrun._plan.nodes import Json, Node, walk
+from planrun._plan.operator import Operator
+from planrun._plan.results import RECORD_FIELDS
+from planrun._plan.wording import closest, suggest
+
+if TYPE_CHECKING:
+    from planrun._plan.cel.program import Program
+    from planrun._plan.cel.reads import Read
+
+_RUN = map_of(dict.fromkeys(RUN_FIELDS, STRING))
+_AS_TEXT = "This input is text. Convert it, or declare its type under inputs."
+# Finding a near name costs a look at every name, which adds up in a large plan that is wrong throughout.
+_MOST_SUGGESTIONS = 100
+
+
+class Names:
+    """Those of one plan. A saved plan that it calls has its own."""
+
+    def __init__(self, declared: Mapping[str, Json], given: Mapping[str, Json], anywhere: Container[str]) -> None:
+        self.given = given
+        self.inputs = {name: from_json_schema(schema, certain=True) for name, schema in declared.items()}
+        self.inputs |= {name: _of_input(value) for name, value in given.items()}
+        self.inputs_read: set[str] = set()
+        """Also those that the run does not have."""
+        self.reads_all_inputs = False
+        self.tested: set[tuple[str, ...]] = set()
+        """The paths that the plan has asked about with has(), and so may do without."""
+        self._anywhere = anywhere
+        self._layers: list[dict[str, Type]] = [{"input": map_of(self.inputs, DYN)}]
+        self._turns: list[tuple[int, set[str]]] = []
+        """For each loop around this point: its first layer, and the names from outside that it has read."""
+        self._suggestions = 0
+
+    def find(self, name: str) -> Type | None:
+        return next((layer[name] for layer in reversed(self._layers) if name in layer), _RUN if name == RUN else None)
+
+    def bind(self, name: str, known: Type) -> None:
+        self._layers[-1][name] = known
+
+    @contextmanager
+    def seeing(self, names: Mapping[str, Type]) -> Iterator[dict[str, Type]]:
+        """It gives what is bound in the block, which is not seen outside."""
+        self._layers.append(dict(names))
+        yield self._layers[-1]
+        self._layers.pop()
+
+    @contextmanager
+    def turn(self, names: Mapping[str, Type]) -> Iterator[None]:
+        self._turns.append((len(self._layers), set()))
+        with self.seeing(names):
+            yield
+        self._turns.pop()
+
+    def came_from_outside(self, name: str) -> bool:
+        """Whether the nearest loop has read this name from outside itself."""
+        return bool(self._turns) and name in self._turns[-1][1]
+
+    def read(self, program: "Program") -> list[Mistake]:
+        """Note what it reads. Gives each name, input and field of a result that is not there."""
+        self.tested |= program.tested
+        self.inputs_read.update(path[1] for path in program.tested if path[0] == "input")
+        for read in program.reads:
+            name, *keys = read.path
+            if name == "input":
+                self.inputs_read.update(keys[:1])
+                self.reads_all_inputs |= not keys and not any(path[0] == name for path in program.tested)
+            for first, outer_names in self._turns:
+                if not any(name in layer for layer in self._layers[first:]) and self.find(name) not in (None, _RUN):
+                    outer_names.add(name)
+        return list({wrong.message: wrong for read in program.reads if (wrong := self._mistake(read))}.values())
+
+    def _mistake(self, read: "Read") -> Mistake | None:
+        name, field = read.path[0], read.path[1] if len(read.path) > 1 else None
+        known = self.find(name)
+        if known is None and name not in self._anywhere:
+            return Mistake(f"Nothing is called {name!r}.", self._instead(name))
+        if known is None or (known is _RUN and name in self._anywhere and field not in RUN_FIELDS):
+            hint = "A name is seen by the nodes that start after it: not by parallel siblings, nor outside its loop."
+            return Mistake(f"{name!r} is not bound at this point.", hint)
+        if field is None or not read.dotted:
+            return None
+        if name == "input" and field not in self.inputs and (name, field) not in self.tested:
+            near = closest(field, self.inputs)
+            hint = f"Did you mean 'input.{near}'?" if near else f"Give it one: --input {field}=VALUE."
+            return Mistake(f"The run has no input {field!r}.", hint)
+        if known.is_result and field not in RECORD_FIELDS:
+            hint = f"{suggest(field, RECORD_FIELDS)} A tool's own fields are under {name}.data."
+            return Mistake(f"The result {name!r} has no field {field!r}.", hint)
+        return None
+
+    def _instead(self, name: str) -> str:
+        from planrun._plan.cel.hints import name_hint
+
+        if name in self.inputs:
+            return f"Did you mean 'input.{name}'?"
+        self._suggestions += 1
+        in_view = (each for layer in self._layers for each in layer)
+        near = closest(name, in_view) if self._suggestions <= _MOST_SUGGESTIONS else None
+        otherwise = "Name an earlier result with bind, or put text in quotes."
+        return name_hint(name) or (f"Did you mean {near!r}?" if near else otherwise)
+
+
+def _of_input(value: Json) -> Type:
+    looks_typed = isinstance(value, str) and (value in ("true", "false") or value[:20].replace(".", "").isdigit())
+    return replace(STRING, note=_AS_TEXT) if looks_typed else from_value(value)
+
+
+class _TurnNames:
+    """Reads a loop only for the names that it gives its turns."""
+
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+
+    def _pass_over(self, *_: object, **__: object) -> None:
+        pass
+
+    value = item_of = in_order = side_by_side = unknown = _pass_over
+    apart = nullcontext
+
+    @contextmanager
+    def turn(self, names: Mapping[str, None]) -> Iterator[None]:
+        self._names.update(names)
+        yield
+
+
+def names_in(root: Node) -> frozenset[str]:
+    """Those that the plan binds anywhere."""
+    names = {"input", "result"}
+    for node in walk(root):
+        if node.bind:
+            names.add(node.bind)
+        if isinstance(node, Operator) and node.is_loop:
+            node.read(_TurnNames(names))
+    return frozenset(names)

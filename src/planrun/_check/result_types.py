@@ -1,0 +1,111 @@
+"""What can be known of a node's result before it has run."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from planrun._agents.protocol import ExecResult
+from planrun._plan.cel.types import (
+    BOOL,
+    DYN,
+    NULL,
+    NUMBER,
+    STRING,
+    Type,
+    from_json_schema,
+    from_value,
+    list_of,
+    map_of,
+    result_of,
+    union,
+)
+from planrun._plan.nodes import Call, Node
+from planrun._plan.operator import Operator
+from planrun._tools.catalog import BUILTINS, FUNCTIONS
+from planrun._tools.provider import Tool
+
+_ANY = result_of()
+_NO_OUTPUT = result_of(NULL, NULL)
+_WITHOUT_DATA = result_of(replace(NULL, note="It has no data without a result key. Add one, or read its items."), NULL)
+_EXIT = map_of({"exit_code": union([NUMBER, NULL]), "stderr": STRING})
+_COMMAND = result_of(
+    replace(_EXIT, note="What a command printed is its text. Read JSON with parse_json(x.text)."), _EXIT
+)
+_RECEIPT = ExecResult.fail("", "").to_json()
+TASK_DATA = map_of(
+    {name: NUMBER if type(value) in (int, float) else from_value(value) for name, value in _RECEIPT.items()}
+    | {"verified": BOOL, "attempts": list_of(DYN), "changed_files": list_of(STRING), "set_aside": STRING}
+)
+_TASK = result_of(replace(TASK_DATA, note="What an agent said is its text. Read JSON with find_json(x.text)."))
+# A server that has only a text to give puts it under one of these keys. Its data is then whatever that text holds.
+_TEXT_KEYS = ("result", "content", "text", "output")
+
+
+class ResultTypes:
+    """They are worked out only for the nodes whose results are read."""
+
+    def __init__(self, tools: Mapping[str, Tool]) -> None:
+        self._tools = tools
+        self._by_cap: dict[str, Type] = {}
+        self._by_node: dict[tuple[int, bool], Type] = {}
+        self.data: dict[int, Type | None] = {}
+        """By an operator's index, the type of its `result` key, or None if that is left out."""
+
+    def tool_of(self, call: Call) -> Tool | None:
+        return self._tools.get(call.cap)
+
+    def of(self, node: Node, may_fail: bool) -> Type:
+        """`may_fail` says whether the result can be read after a failure, when its output is that of the culprit."""
+        if isinstance(node, Call):
+            return self._of_step(node)
+        assert isinstance(node, Operator)
+        if (node.index, may_fail) not in self._by_node:
+            self._by_node[node.index, may_fail] = self._of_operator(node, may_fail)
+        return self._by_node[node.index, may_fail]
+
+    def _of_step(self, call: Call) -> Type:
+        if call.is_task:
+            return _TASK
+        if (call.provider, call.tool) == (BUILTINS, "run_command"):
+            return _COMMAND
+        if call.cap not in self._by_cap:
+            tool = self.tool_of(call)
+            self._by_cap[call.cap] = _promised(tool) if tool and tool.output_schema else _ANY
+        return self._by_cap[call.cap]
+
+    def _of_operator(self, node: Operator, may_fail: bool) -> Type:
+        if node.index not in self.data:  # It makes its output in a way of its own.
+            return _ANY if node.is_loop or len(node.children) != 1 else self.of(node.children[0], may_fail)
+        data = self.data[node.index]
+        if node.is_loop and data:
+            return result_of(list_of(data), NULL, None if may_fail else result_of(data))
+        if node.is_loop or (node.is_concurrent and not node.needs_one):
+            return result_of(data, NULL) if data else _WITHOUT_DATA
+        children = node.children if node.needs_one or may_fail else _last_to_run(node.children)
+        output = union([_NO_OUTPUT, *(self.of(child, may_fail) for child in children)])
+        if data is None:
+            return output
+        return result_of(
+            union([data, output.field_type("data")]) if may_fail else data, output.field_type("structured")
+        )
+
+
+def _last_to_run(children: Sequence[Node]) -> Sequence[Node]:
+    unconditional = (at for at in reversed(range(len(children))) if children[at].when is True)
+    return children[next(unconditional, 0) :]
+
+
+def _promised(tool: Tool) -> Type:
+    """The schema describes `structured`. `data` is the text, if that is JSON, and so usually the same."""
+    whole = from_json_schema(tool.output_schema)
+    if tool.provider == FUNCTIONS:
+        return result_of(DYN if "string" in whole.kinds else whole, whole)
+    if not whole.fields or len(whole.fields) > 1:
+        return result_of(whole, whole)
+    (key,) = whole.fields
+    inner = whole.field_type(key)
+    if key == "result" and "list" in inner.kinds and inner.kinds != DYN.kinds:
+        return replace(result_of(DYN, whole), wraps_list=True)
+    if key in _TEXT_KEYS and "string" in inner.kinds:
+        return result_of(DYN, whole)
+    return result_of(union([whole, inner]) if inner.kinds & {"list", "map"} else whole, whole)
