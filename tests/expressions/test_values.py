@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -7,6 +8,7 @@ from planrun._plan.cel.budget import Budget
 from planrun._plan.cel.program import compile_expression, compile_template
 from planrun._plan.errors import Mistake
 from tests.expressions.evaluating import NAMES, complaint_of, table, value_of
+from tests.support.programs import ROOT
 
 VALUES = r"""
     [n * price, 1 + 0.5, 7 / 2, 7 / 2.0, -7 % 2, 7 % 2.0, 1 < 1.5, 2 == 2.0]
@@ -150,3 +152,9 @@ def test_parse_csv(text):
 @pytest.mark.parametrize(("text", "said"), [("a,b\n1,2,3", "line 2"), ("a,a\n1,2", "twice"), ('a\n"1\n2', "quote")])
 def test_parse_csv_loses_no_cell(text, said):
     assert said in complaint_of("parse_csv(text)", text=text)
+
+
+def test_the_examples_in_the_docs():
+    rows = re.findall(r"^\| `(.*)` \| `(.*)` \|$", (ROOT / "docs/expressions.md").read_text(), re.MULTILINE)
+    assert len(rows) > 5
+    assert [value_of(source) for source, _ in rows] == [json.loads(value) for _, value in rows]

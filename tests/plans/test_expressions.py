@@ -48,8 +48,7 @@ async def test_an_expression_gives_plain_json(source, expected):
     ],
 )
 async def test_an_expression_that_fails_fails_its_step_unstarted(source, said, workspace):
-    unforeseen = cel(f"cel.bind(input, dyn(input), dyn({source}))")
-    result = (await run_plan(do("write_file", {"path": "a", "content": unforeseen}), INPUTS)).result
+    result = (await run_plan(do("write_file", {"path": "a", "content": cel(f"dyn({source})")}), INPUTS)).result
     assert (result.state, result.effect) == ("failed", "none")
     assert said in result.failure.message + result.failure.hint
     assert not list(workspace.iterdir())

@@ -111,7 +111,7 @@ async def test_a_plan_that_runs_gets_no_word(nodes):
 
 
 async def test_a_given_input_has_its_type():
-    assert "This input is text" in (await findings(value("input.n + 1"), inputs={"n": "3"}))[0]
+    assert "This input is text" in (await findings(value("input.n + 1"), inputs={"n": "3"}))[1]
     assert "size(x)" in (await findings(for_each(BAD, in_="input.all"), inputs={"all": [1]}))[0]
     assert not (await findings(for_each(BAD, in_="input.all"), inputs={"all": []}))[0]
 
@@ -127,6 +127,14 @@ async def test_a_resume_only_warns_of_a_type(monkeypatch):
 
 def test_the_check_knows_every_key_of_a_tasks_data():
     assert TaskSummary().report(SKIPPED, None).data.keys() <= TASK_DATA.fields.keys()
+
+
+def test_a_declared_input_and_expect_are_certain():
+    root, problems = build_plan(value("input.n + 'a'"), Limits(), Problems()), Problems()
+    root.inputs, root.expect = {"n": {"type": "integer"}, "idle": {}}, cel("result.text.length > 0")
+    check_expressions(root, Evaluator(names_in(root)), Facts({}, {}, None, False), problems)
+    assert [problem.place for problem in problems.placed(root)] == ["result", "expect"]
+    assert [warning.place for warning in problems.warnings(root)] == ["inputs.idle"]
 
 
 def warnings_for(properties, source):

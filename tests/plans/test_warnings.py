@@ -5,6 +5,7 @@ import json
 import pytest
 
 from planrun import PlanError, Runtime
+from tests.mcp_face.host import hosting
 from tests.support.plans import cel, do, for_each, sequence, shell
 from tests.support.programs import ROOT, planrun
 from tests.test_docs import blocks
@@ -107,3 +108,14 @@ def test_the_commands_warn_on_stderr_and_strict_refuses(workspace):
     assert list(warning) == ["place", "message", "hint", "op_id"]
     refused = planrun("task", "Mend it", "--executor", "manual", "--check", "pytest | tail", "--strict")
     assert (refused.returncode, "pipefail" in refused.stderr) == (2, True)
+
+
+async def test_every_mcp_answer_has_them():
+    plan = in_loop(write("${repo}"))
+    async with hosting("--plans-only") as host:
+        ran = await host("run_plan", plan=plan)
+        refused = await host("run_plan", plan=sequence(plan, do("nothing")), fails=True)
+        answers = [ran, refused, await host("check_plan", plan=plan), await host("get_run", run=ran["run"])]
+    assert ["$template" in answer["warnings"][0]["hint"] for answer in answers] == [True] * 4
+    async with hosting("--plans-only", "--strict") as host:
+        assert "$template" in (await host("run_plan", plan=plan, fails=True))["problems"][0]["hint"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from planrun._plan.cel.types import DYN, STRING, Type, from_json_schema, from_value, map_of
+from planrun._plan.cel.types import DYN, STRING, Type, from_json_schema, from_value, map_of, uncertain
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import RUN, RUN_FIELDS
 from planrun._plan.nodes import Json, Node, walk
@@ -29,8 +29,8 @@ class Names:
 
     def __init__(self, declared: Mapping[str, Json], given: Mapping[str, Json], anywhere: Container[str]) -> None:
         self.given = given
-        self.inputs = {name: from_json_schema(schema, certain=True) for name, schema in declared.items()}
-        self.inputs |= {name: _of_input(value) for name, value in given.items()}
+        self.inputs = {name: _of_input(value) for name, value in given.items()}
+        self.inputs |= {name: from_json_schema(schema, certain=True) for name, schema in declared.items()}
         self.inputs_read: set[str] = set()
         """Also those that the run does not have."""
         self.reads_all_inputs = False
@@ -112,8 +112,9 @@ class Names:
 
 
 def _of_input(value: Json) -> Type:
+    """The plan may be sound with other inputs, so only what it declares is certain."""
     looks_typed = isinstance(value, str) and (value in ("true", "false") or value[:20].replace(".", "").isdigit())
-    return replace(STRING, note=_AS_TEXT) if looks_typed else from_value(value)
+    return uncertain(replace(STRING, note=_AS_TEXT) if looks_typed else from_value(value), "the input that was given")
 
 
 class _TurnNames:

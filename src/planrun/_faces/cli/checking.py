@@ -1,6 +1,7 @@
 """`planrun check` and `planrun tools`: they ask the servers, and call nothing."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from planrun._faces.cli.display.text import as_json, complain, say, warn
@@ -9,7 +10,7 @@ from planrun._faces.cli.program import Exit
 from planrun._faces.cli.running import read_plan
 from planrun._faces.cli.runtime import local_runs_for, runs_for
 from planrun._faces.report.mermaid import flowchart
-from planrun._plan.errors import ConfigError, Mistake, PlanError, refusal
+from planrun._plan.errors import ConfigError, Mistake, PlanError, Problem, refusal
 from planrun._plan.nodes import Json
 from planrun._plan.wording import harmless
 from planrun._service.control.requests import read_form
@@ -33,12 +34,16 @@ def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermai
             raise refusal("op", "A control request has no steps to draw.", "Leave out --mermaid.")
     except PlanError as error:
         if options.as_json:
-            say(as_json({"ok": False, "problems": error.problems, "warnings": error.warnings}))
+            say(as_json({"ok": False, "problems": error.problems, **_listed(error.warnings)}))
         raise
     chart = {"mermaid": flowchart(root)} if mermaid and root else {}
     in_words = chart.get("mermaid", "The plan has no problems. Nothing ran.")
-    say(as_json({"ok": True, "problems": [], "warnings": warnings, **chart}) if options.as_json else in_words)
+    say(as_json({"ok": True, "problems": [], **_listed(warnings), **chart}) if options.as_json else in_words)
     return Exit.SUCCEEDED
+
+
+def _listed(warnings: Sequence[Problem]) -> dict[str, Sequence[Problem]]:
+    return {"warnings": warnings} if warnings else {}
 
 
 def list_tools(options: SharedOptions, name: str | None) -> Exit:

@@ -91,10 +91,10 @@ class _Inference:
 
     def fault(self, node: Node, reason: str, hint: str, *grounds: Type, always: bool = False) -> Type:
         hint = " ".join(filter(None, dict.fromkeys([*(ground.note for ground in grounds), hint])))
-        if all(ground.certain for ground in grounds):
+        if not (basis := _basis_of(grounds)):
             self._note(node, "fails", reason, hint, "always" if always else "if reached")
             return NEVER
-        self._note(node, "will probably fail", f"{reason}, by the tool's output schema", hint, "warning")
+        self._note(node, "will probably fail", f"{reason}, by {basis}", hint, "warning")
         return DYN
 
     def need(self, node: Node, found: Type, wanted: Type, hint: str) -> Type:
@@ -187,7 +187,7 @@ class _Inference:
             reason = f"{name} has no {'field' if container.is_result else 'key'} {key!r}"
             hint = record_hint(name, key) if container.is_result else suggest(key, container.fields or ())
             asked = may_lack or path_of(node) in self._program.tested or path_of(node) in self._tested
-            if asked and container.certain and not container.is_result:
+            if asked and container.basis != types.OUTPUT_SCHEMA and not container.is_result:
                 return DYN  # Asking is how a plan does without an input.
         elif choices or (may_lack and container.kinds == {"null"}):
             return DYN
@@ -229,7 +229,7 @@ class _Inference:
             )
         found = union(_returned(overload.returns, arguments) for overload in fitting)
         is_fixed = len({overload.returns for overload in overloads}) == 1 and overloads[0].returns in DYN.kinds
-        return found if is_fixed or all(argument.certain for argument in arguments) else types.uncertain(found)
+        return found if is_fixed or not (basis := _basis_of(arguments)) else types.uncertain(found, basis)
 
     def _binding(self, node: Node) -> Type:
         target = self.visit(node.children[0])
@@ -273,6 +273,10 @@ class _Inference:
             case "reduce":
                 return union(parts)
         return BOOL
+
+
+def _basis_of(grounds: Sequence[Type]) -> str:
+    return next((ground.basis for ground in grounds if ground.basis), "")
 
 
 def _returned(returns: str, arguments: Sequence[Type]) -> Type:

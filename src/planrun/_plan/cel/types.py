@@ -10,6 +10,7 @@ from planrun._plan.cel.values import KINDS, kind_of
 from planrun._plan.nodes import Json
 from planrun._plan.results import RECORD_FIELDS
 
+OUTPUT_SCHEMA = "the tool's output schema"
 _MOST_PARTS = 2_000
 _MOST_DEPTH = 12
 _SCHEMA_KINDS = {
@@ -33,13 +34,17 @@ class Type(Struct, frozen=True):
     rest: "Type | None" = None
     """Of a map's other keys. None is any, and NEVER says that there are no others."""
     is_result: bool = False
-    certain: bool = True
-    """False for what a tool only promises. That gives warnings, and never a refusal."""
+    basis: str = ""
+    """What it rests on, if it is not certain. Then it gives warnings, and never a refusal."""
     parts: int = 1
     note: str = ""
     """For the hint, where the value is misused."""
     wraps_list: bool = False
     """Whether it is the result of a tool whose `structured` is {"result": [...]}, and whose `data` varies in shape."""
+
+    @property
+    def certain(self) -> bool:
+        return not self.basis
 
     def item_type(self) -> "Type":
         return self.passed_to(self.item or DYN)
@@ -52,7 +57,7 @@ class Type(Struct, frozen=True):
 
     def passed_to(self, part: "Type") -> "Type":
         """What follows from a promise is only a promise."""
-        return part if self.certain else uncertain(part)
+        return part if self.certain else uncertain(part, self.basis)
 
     def __str__(self) -> str:
         if self.kinds == DYN.kinds:
@@ -79,11 +84,11 @@ NUMBER = of_kind("int", "uint", "double")
 def _sized(made: Type) -> Type:
     """A type that has grown too large to work with keeps only its kinds."""
     parts = 1 + sum(part.parts for part in (made.item, made.rest, *(made.fields or {}).values()) if part)
-    return replace(made, parts=parts) if parts <= _MOST_PARTS else Type(made.kinds, certain=made.certain)
+    return replace(made, parts=parts) if parts <= _MOST_PARTS else Type(made.kinds, basis=made.basis)
 
 
-def uncertain(known: Type) -> Type:
-    return replace(known, certain=False)
+def uncertain(known: Type, basis: str) -> Type:
+    return replace(known, basis=basis)
 
 
 def list_of(item: Type) -> Type:
@@ -132,7 +137,6 @@ def _either(left: Type, right: Type) -> Type:
     fields = {name: union((side.fields or {}).get(name) or side.rest or DYN for side in maps) for name in names}
     rest = union(side.rest or DYN for side in maps)
     is_result = bool(maps) and all(side.is_result for side in maps)
-    certain = left.certain and right.certain
     return _sized(
         Type(
             left.kinds | right.kinds,
@@ -140,7 +144,7 @@ def _either(left: Type, right: Type) -> Type:
             fields,
             rest if maps else None,
             is_result,
-            certain,
+            left.basis or right.basis,
             note=_shared_note(left, right),
             wraps_list=left.wraps_list or right.wraps_list,
         )
@@ -166,7 +170,7 @@ def from_value(value: Json, depth: int = 0) -> Type:
 def from_json_schema(schema: Json, *, certain: bool = False) -> Type:
     """Pass `certain` only where the value is checked against the schema, as a declared input is."""
     found = _SchemaReader(schema, certain).read(schema, 0)
-    return found if certain else uncertain(found)
+    return found if certain else uncertain(found, OUTPUT_SCHEMA)
 
 
 class _SchemaReader:
