@@ -14,7 +14,7 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.problems import Problems
 from planrun._plan.results import SKIPPED
 from planrun._plan.settings import Limits
-from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, sequence, shell
+from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, repeat, sequence, shell
 
 
 class Order(TypedDict):
@@ -62,6 +62,8 @@ async def findings(*nodes, inputs=None):
         ([value("{'a': 1}", bind="m"), value("m.data.b")], "no key 'b'"),
         ([for_each(in_="x.lines", result="item", bind="all"), value("all.data.trim()")], "does not take"),
         ([for_each(in_="x.lines", bind="all"), value("size(all.data)")], "no data without a result"),
+        ([repeat(BAD, until="true")], "size(x)"),
+        ([shell("true", expect="result.text.length > 0")], "size(x)"),
         ([value("run.name")], "id, started"),
         ([do("write_file", {"path": "a", "content": cel("x.lines")})], "wants a string"),
         ([do("run_command", {"argv": ["echo", cel("size(x.lines)")]})], "string(x)"),
@@ -81,6 +83,7 @@ async def test_a_plan_that_could_never_succeed_is_refused(nodes, said):
         ([race(BAD, value("1"))], "size(x)"),
         ([for_each(BAD, in_="x.lines")], "size(x)"),
         ([for_each(BAD, in_=[])], "size(x)"),
+        ([repeat(with_={"n": 0}, next={"n": cel("x.text.length")}, until="true")], "size(x)"),
         ([do("python.order", bind="o"), value("o.data.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), value("o.structured.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), do("write_file", {"path": "a", "content": cel("o.data.id")})], "string(x)"),

@@ -78,7 +78,9 @@ class TemporalRuns(Runs):
         run_input, warnings = await self._place(document, inputs, strict)
         return PassedCheck(run_input.tree.root, warnings)
 
-    async def _place(self, document: Json, inputs: Mapping[str, Any] | None, strict: bool) -> tuple[RunInput, Sequence[Problem]]:
+    async def _place(
+        self, document: Json, inputs: Mapping[str, Any] | None, strict: bool
+    ) -> tuple[RunInput, Sequence[Problem]]:
         placement, saved, missing = (
             Placement(self._client, self._wanted_home),
             dict[str, SavedFile | None](),
@@ -97,7 +99,9 @@ class TemporalRuns(Runs):
                 missing.clear()
             given = inputs_for(root, document, inputs or {}, self.limits, problems)
             placed = await placement.place(root, steps_in(root), given, problems)
-        run_input = RunInput("", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost)
+        run_input = RunInput(
+            "", Tree(root), given, placed.home, placed.read_only, expression_cost=placed.expression_cost
+        )
         return run_input, heeded(placed.warnings, strict)
 
     async def start(
