@@ -7,6 +7,9 @@ from contextlib import asynccontextmanager
 from mcp.client import Client
 from mcp.client.stdio import StdioServerParameters
 
+from planrun._faces.mcp.server import make_server
+from planrun._service.machine import LocalRuns
+from planrun._service.settings import RuntimeSettings
 from tests.support.programs import PLANRUN
 
 
@@ -28,3 +31,10 @@ async def hosting(*options, command=(*PLANRUN, "mcp"), **client):
     server = StdioServerParameters(command=command[0], args=[*command[1:], *options], env=dict(os.environ))
     async with Client(server, **client) as connected:
         yield Host(connected)
+
+
+@asynccontextmanager
+async def hosting_here(**settings):
+    """With --plans-only, in this process."""
+    async with LocalRuns(RuntimeSettings(**settings)) as runs, Client(await make_server(runs, None, True)) as client:
+        yield Host(client)

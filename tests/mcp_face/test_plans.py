@@ -2,6 +2,9 @@ import asyncio
 import json
 import sys
 
+import pytest
+from mcp.shared.exceptions import MCPError
+
 from planrun import Journal
 from tests.mcp_face.host import hosting
 from tests.support.plans import cel, do, for_each, parallel, sequence, shell
@@ -57,7 +60,9 @@ async def test_a_refusal_says_all_that_is_needed_to_mend_the_plan(workspace):
         assert "sequence" in str(await host("check_plan", plan=[shell("true"), shell("true")]))
         assert "wants integer" in (await host("get_run", run=1, wait_ms="soon", fails=True))["error"]
         assert "no argument 'plans'" in (await host("run_plan", plans={}, fails=True))["error"]
-        assert "Did you mean 'run_plan'" in (await host("run_plans", fails=True))["error"]
+        with pytest.raises(MCPError, match="Did you mean 'run_plan'") as unknown:
+            await host("run_plans")
+        assert unknown.value.code == -32602
     assert {problem["place"] for problem in refusal["problems"]} == {
         *("when", "children[1].args", "children[1].args.path", "children[1].args.olde", "children[2].cap")
     }

@@ -9,12 +9,18 @@ from planrun._plan.nodes import CEL
 
 GUIDE = (
     "A plan is one node. `bind` names a node's result for the nodes that start after it, but not for its parallel "
-    "siblings, nor outside its for_each. A result has ok, state, effect, failure, text, lines (non-empty), data (the "
-    "text parsed if it is a JSON object or array, else the structured content) and, for parallel and for_each, items. "
-    'Expressions are CEL. when, in, until and result take CEL text; in args, {"$cel": "..."} stands for a value. They '
-    "see bound names, the `as` name and input.NAME, and have size, string, int, split, join, map, filter, sum(list), "
-    "json(value), parse_json(text), head(x, n) and tail(x, n). CEL converts nothing by itself: write string(n). "
-    "The command of executor.run_command cannot be computed: use argv or env."
+    "siblings, nor outside its turn of a loop. A result has ok, state, effect, failure, text, lines (without blank "
+    "ones: split the text to keep them), data (the text parsed if it is a JSON object or array, else the structured "
+    "content), structured, resources and, for parallel and loops, items. An operator's `result` becomes its data. A "
+    "loop's is computed for each turn, and data is their list, or null if the loop failed: then read items. "
+    'Expressions are CEL. when, in, until, expect and result take CEL text. In args, with and next, {"$cel": "..."} '
+    'stands for a value, and {"$template": "text ${...}"} for a text. They see bound names, the names of `as` and '
+    "`with`, input.NAME, run.id and run.started; expect, and a call's until, see `result`. Beside CEL's own "
+    "functions there are sum, min, max, round, abs, range, keys, values, merge, head(x, n), tail(x, n), sort, "
+    "distinct, flatten, split, join, list.sortBy(x, key), list.groupBy(x, key), list.reduce(total, x, start, step), "
+    "json(value), parse_json(text), find_json(prose), parse_csv(text) and url_encode(text). Text and numbers do not "
+    "mix: write string(n). 7 / 2 is 3. The command of executor.run_command cannot be computed: use argv, env or "
+    "stdin. executor.fail fails with its message. A saved plan is the tool plans.NAME."
 )
 EXAMPLE = {
     "op": "sequence",

@@ -91,6 +91,7 @@ _MIGRATIONS = (
         body BLOB NOT NULL,
         PRIMARY KEY (run, value, part)
     );
+    CREATE TABLE shapes (cap TEXT PRIMARY KEY, run INTEGER NOT NULL, body TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE stamp (stamp TEXT NOT NULL);
     INSERT INTO stamp VALUES (hex(randomblob(8)) || printf('%016d', 0));
     {_GUARDS}

@@ -107,6 +107,10 @@ class Journal:
                 return self._record(rows[0])
             raise
 
+    def _shapes(self) -> dict[str, dict[str, Any]]:
+        """Of each tool's last result, by cap."""
+        return {cap: self._decode(body, dict[str, Any]) for cap, body in self._query("SELECT cap, body FROM shapes")}
+
     def _origin(self, run_id: str) -> Origin:
         origin: Origin = self._part(run_id, "origin", Origin)
         return origin

@@ -15,6 +15,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     budget: float | None = None
     server: str | None = None
     """For a plan that came over gRPC, which server took it."""
+    is_a_models: bool = False
+    """Whether a model detached it from an MCP server, so that a later one takes it for its own."""
 
     def require_fit_for(self, run_id: str, earlier: "Origin") -> None:
         """A run must not slip its bounds by being resumed."""

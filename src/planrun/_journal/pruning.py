@@ -108,6 +108,7 @@ class _Pruning:
             if not owner_of(self._journal, number, started) and execute(f"{_OLD} AND id = ?2", [before, number]).get:
                 execute("DELETE FROM runs WHERE id = ?", [number])
                 execute("DELETE FROM tasks WHERE run_id = ? AND NOT (is_load AND owner IS NULL)", [run_id])
+                execute("DELETE FROM shapes WHERE run = ?", [number])
                 gone.append(run_id)
         return gone, old[size:]
 

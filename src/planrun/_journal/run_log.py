@@ -14,6 +14,7 @@ from planrun._journal.origin import Origin
 from planrun._journal.ownership import Ownership, run_lock
 from planrun._journal.packing import PART_SIZE, Packer, Part
 from planrun._journal.reopening import Reopened
+from planrun._journal.shapes import LastResults
 from planrun._journal.waiting import PATIENCE, Patience
 from planrun._journal.writer import Then, Work, Writer
 from planrun._plan.errors import JournalError
@@ -47,6 +48,7 @@ class RunLog:
         self._run = reopened.number if reopened else 0
         self._ownership = reopened and reopened.ownership
         self._packer = reopened.packer if reopened else Packer()
+        self._last_results = LastResults()
         self.patience = Patience()
         """Whoever can tell that the run is cancelled sets its `is_cancelled`."""
 
@@ -111,18 +113,22 @@ class RunLog:
             if size >= PART_SIZE:
                 yield partial(self._write_parts, some)
                 some, size = [], 0
-        yield partial(self._write_events, events, bodies, some)
+        shapes = self._last_results.shapes_after(entries).items()
+        rows = [(cap, self._run, msgspec.json.encode(shape).decode()) for cap, shape in shapes]
+        yield partial(self._write_events, events, bodies, some, rows)
 
     def _write_parts(self, parts: list[Part], database: apsw.Connection) -> None:
         _insert(database, "parts", [(self._run, *part.row()) for part in parts])
 
     def _write_events(
-        self, events: list[Event], bodies: list[bytes], parts: list[Part], database: apsw.Connection
+        self, events: list[Event], bodies: list[bytes], parts: list[Part], shapes: list[Any], database: apsw.Connection
     ) -> None:
         if (ownership := self._ownership) and not ownership.is_in_place():
             raise JournalError(f"The journal {self._writer.path} cannot be written: this run's lock was deleted.")
         self._write_parts(parts, database)
         _insert(database, "events", [(self._run, event.seq, body) for event, body in zip(events, bodies, strict=True)])
+        if shapes:
+            database.executemany("INSERT OR REPLACE INTO shapes VALUES (?, ?, ?)", shapes)
         if states := [_STATE_AFTER[event.action] for event in events if event.action in _STATE_AFTER]:
             database.execute("UPDATE runs SET state = ? WHERE id = ?", [states[-1], self._run])
         if (last := events[-1]).event == "plan_complete":

@@ -16,7 +16,7 @@ from planrun._plan.wording import harmless
 from planrun._service.control.requests import read_form
 from planrun._service.runs import PassedCheck
 from planrun._tools.provider import Tool
-from planrun._tools.summaries import tool_as_json, tool_in_brief
+from planrun._tools.summaries import listing_of, result_shape, tool_as_json
 
 
 def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
@@ -60,12 +60,21 @@ def list_tools(options: SharedOptions, name: str | None) -> Exit:
             return [found], []
 
     tools, failures = asyncio.run(ask())
+    shapes = asyncio.run(runs.result_shapes())
     if options.as_json:
-        say(as_json({"tools": list(map(tool_as_json, tools)), "errors": failures}))
+        say(as_json({"tools": [tool_as_json(tool, shapes) for tool in tools], "errors": failures}))
     elif one_tool:
-        say(harmless(f"{tools[0].cap}\n\n{tools[0].description.strip()}\n\n{as_json(tools[0].schema, indent=2)}"))
+        (tool,) = tools
+        result = f"Result: {shape}" if (shape := result_shape(tool, shapes)) else ""
+        parts = tool.cap, tool.description.strip(), result, as_json(tool.schema, indent=2)
+        say(harmless("\n\n".join(filter(None, parts))))
     elif tools:
-        say(harmless("\n".join(map(tool_in_brief, tools))))
+        entries, is_whole = listing_of(tools, shapes)
+        say(
+            harmless(
+                "\n".join(entries if is_whole else [*entries, "These are cut short. For more: planrun tools NAME"])
+            )
+        )
     for failure in failures:
         complain(f"planrun: {failure}")
     return Exit.FAILED if failures else Exit.SUCCEEDED

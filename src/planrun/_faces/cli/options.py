@@ -20,6 +20,7 @@ class SharedOptions(NamedTuple):
     sandbox: bool = False
     worker: str | None = None
     strict: bool = False
+    output: str | None = None
 
 
 temporal_option = click.option(
@@ -81,6 +82,11 @@ def run_options(command: _Command) -> _Command:
         ),
         click.option(
             "--budget", metavar="USD", type=float, help="Once tasks have cost this much, later ones are denied."
+        ),
+        click.option(
+            "--output",
+            type=click.Choice(["result"]),
+            help="Print the result alone, for a pipe. The rest goes to stderr.",
         ),
         sandbox_option,
         temporal_option,

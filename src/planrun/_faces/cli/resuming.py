@@ -1,6 +1,7 @@
 """`planrun resume`."""
 
 import shlex
+import sys
 import time
 from functools import partial
 from typing import Any
@@ -21,11 +22,11 @@ _MOST_IN_FULL = 20
 def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget: float | None, detached: bool) -> Exit:
     runs = runs_for(options, to_resume=run_id)
     try:
-        return see_through(runs, partial(runs.resume, run_id, decisions, budget), options.as_json, detached)
+        return see_through(runs, partial(runs.resume, run_id, decisions, budget), options, detached)
     except DecisionNeeded as needed:
         if options.as_json:
             head = {"event": "decision_needed", "version": 1, "run": run_id, "seq": 0, "time": time.time()}
-            say(text.as_json(head | {"doubts": needed.doubts}))
+            say(text.as_json(head | {"doubts": needed.doubts}), sys.stderr if options.output else None)
         # Nothing was recorded, so the next command has to say all that this one said.
         given: dict[str, list[Any]] = {
             "mcp": [options.mcp],
@@ -33,6 +34,7 @@ def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget
             "budget": [budget],
             "temporal": [TEMPORAL.get()],
             "worker": [options.worker],
+            "output": [options.output],
             **decisions._asdict(),
         }
         flags = [f"--{name}={value}" for name, values in given.items() for value in values if value is not None]

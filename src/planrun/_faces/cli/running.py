@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import click
 
 from planrun._faces.cli.controlling import control
 from planrun._faces.cli.display import text
@@ -20,7 +22,9 @@ from planrun._faces.cli.runtime import runs_for
 from planrun._faces.cli.watcher import Watcher
 from planrun._faces.signals import Signals
 from planrun._plan.nodes import Json
+from planrun._plan.wording import harmless
 from planrun._record.flat import flatten
+from planrun._record.outputs import plain_output
 from planrun._record.view import RunView
 from planrun._service.control.requests import read_form
 from planrun._service.runs import LiveRun, Runs
@@ -41,16 +45,40 @@ def run_plan(
     runs = runs_for(options)
     document = read_plan(plan, runs)
     if request := read_form(document):
-        return control(request, options.as_json, unknown_is_fine=True)
-    return see_through(
-        runs, partial(runs.start, document, inputs, run_id, budget, strict=options.strict), options.as_json, detached
-    )
+        with aside(options):
+            return control(request, options.as_json, unknown_is_fine=True)
+    return see_through(runs, partial(runs.start, document, inputs, run_id, budget, strict=options.strict), options, detached)
 
 
-def see_through(runs: Runs, start: _Start, as_json: bool, detached: bool) -> Exit:
+def aside(options: SharedOptions) -> AbstractContextManager[object]:
+    """With `--output result`, all else that is said goes to stderr."""
+    return redirect_stdout(sys.stderr) if options.output else nullcontext()
+
+
+def see_through(runs: Runs, start: _Start, options: SharedOptions, detached: bool) -> Exit:
     """Start a run, and show it until it ends, or leave it going."""
+    if options.output and detached:
+        raise click.UsageError("--output needs the run's end, and --detach does not wait for it.")
     let_go = _detach() if detached and runs.needs_this_process else None
-    return asyncio.run(_run(runs, start, as_json, detached, let_go))
+    started: list[LiveRun] = []
+
+    async def start_and_keep() -> LiveRun:
+        started.append(await start())
+        return started[0]
+
+    with aside(options):
+        code = asyncio.run(_run(runs, start_and_keep, options.as_json, detached, let_go))
+    if options.output and code == Exit.SUCCEEDED:
+        _say_result(started[0])
+    return code
+
+
+def _say_result(run: LiveRun) -> None:
+    output = plain_output(run.task.result().result, run.view().root)
+    if not isinstance(output, str):
+        say(text.as_json(output))
+    else:
+        say(harmless(output) if sys.stdout.isatty() else output, end="")
 
 
 async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go: Callable[[], None] | None) -> Exit:

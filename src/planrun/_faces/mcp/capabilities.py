@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from planrun._faces.mcp.digest import compact
+from planrun._faces.mcp.steps import compact
 from planrun._plan.errors import PlanError, Problem
+from planrun._plan.wording import shorten
 from planrun._service.machine import LocalRuns
-from planrun._tools.provider import Tool
-from planrun._tools.summaries import tool_as_json, tool_in_brief
+from planrun._tools.provider import Tool, Unavailable
+from planrun._tools.summaries import listing_of, tool_as_json, tool_in_full
 
 _MOST_TOOLS = 150
 _MOST_SCHEMAS = 10
 _MOST_PROBLEMS = 50
+_SERVERS_WORDS = 1000
+_CUT = "These are cut short. Before you plan, query the caps that you need, for their paging, units and defaults."
 _FOR_A_MODEL = {
     r"See its schema with: planrun tools (\S+)": r"See list_capabilities with query \1 and schemas true.",
     r"with: planrun tools": "with list_capabilities.",
@@ -38,7 +42,12 @@ async def catalogue(runs: LocalRuns, query: str, schemas: bool) -> str:
             else sorted(filter(lambda tool: scores[tool.cap], tools), key=lambda tool: -scores[tool.cap])
         )
     most = _MOST_SCHEMAS if schemas else _MOST_TOOLS
-    lines = [compact(tool_as_json(tool)) if schemas else tool_in_brief(tool) for tool in tools[:most]]
+    shapes = await runs.result_shapes()
+    if schemas:
+        lines = [compact(tool_as_json(tool, shapes)) for tool in tools[:most]]
+    else:
+        lines, is_whole = listing_of(tools[:most], shapes)
+        lines += await _what_servers_say(runs, tools) if is_whole else [_CUT]
     if len(tools) > most:
         lines.append(f"… and {len(tools) - most} more. Narrow the query.")
     if not tools:
@@ -47,6 +56,16 @@ async def catalogue(runs: LocalRuns, query: str, schemas: bool) -> str:
         each = (f"{name} ({' '.join(entry.settings.abilities)})" for name, entry in executors.items())
         lines.append(f"Executors for tasks, with their abilities: {', '.join(each)}")
     return "\n".join([*lines, *(f"Not listed: {why}" for why in failures)])
+
+
+async def _what_servers_say(runs: LocalRuns, tools: list[Tool]) -> list[str]:
+    """A host would have shown the model their instructions."""
+    lines = []
+    for name in dict.fromkeys(tool.provider for tool in tools):
+        with suppress(Unavailable):
+            if said := " ".join((await runs.catalog.document(name)).split()):
+                lines.append(f"The server {name} says: {shorten(runs.secrets.redact(said), _SERVERS_WORDS)}")
+    return lines
 
 
 def _names(word: str, provider: str) -> bool:
@@ -70,11 +89,12 @@ async def refusal_of(runs: LocalRuns, error: PlanError) -> dict[str, Any]:
     words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", said)}
     caps = sorted(word for word in words if any(word.startswith(f"{name}.") for name in runs.catalog.providers))
     found = (await runs.catalog.resolve(caps[:_MOST_SCHEMAS])).values()
+    shapes = await runs.result_shapes() if found else {}
     told = {
         "error": "The plan was refused, and nothing ran. Mend every problem, and send the whole plan again.",
         "problems": problems,
         "more_problems": len(error.problems) - len(problems),
-        "tools": [tool_in_brief(tool) for tool in found if isinstance(tool, Tool)],
+        "tools": [tool_in_full(tool, shapes) for tool in found if isinstance(tool, Tool)],
     }
     warnings = warnings_of(error.warnings) if error.warnings != error.problems else {}
     return {"ok": False} | {key: value for key, value in told.items() if value} | warnings

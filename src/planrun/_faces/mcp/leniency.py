@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from planrun._faces.mcp.digest import compact
+from planrun._faces.mcp.steps import compact
 from planrun._plan.nodes import Json
 from planrun._plan.results import parse_container
 

@@ -1,5 +1,7 @@
 """The tools on plans. A method's signature is its schema, and its docstring is all that the model is told."""
 
+from collections.abc import Sequence
+from planrun._plan.errors import Problem
 import asyncio
 import time
 from typing import Annotated, Any, Literal
@@ -7,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from planrun._faces.mcp.capabilities import catalogue, warnings_of
+from planrun._faces.mcp.detaching import start_detached
 from planrun._faces.mcp.digest import digest, output_page
 from planrun._faces.mcp.following import follow, follow_new
 from planrun._plan.results import ACTIVE
@@ -30,11 +33,11 @@ class PlanTools:
         self._runs = runs
         self._budget = budget
         self._strict = strict
-        self._warnings: dict[str, dict[str, Any]] = {}
+        self._warnings: dict[str, list[dict[str, str]]] = {}
         """By run, for the latest that had any."""
 
     async def list_capabilities(self, query: str = "", schemas: bool = False) -> str:
-        """The tools that a plan can call. query: words, providers or caps. schemas: whole JSON Schemas."""
+        """The tools that a plan can call, and after -> their results. Call it first. query: words, providers, caps."""
         return await catalogue(self._runs, query, schemas)
 
     async def check_plan(self, plan: dict[str, Any] | str, inputs: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -50,27 +53,25 @@ class PlanTools:
         plan: dict[str, Any] | str,
         inputs: dict[str, Any] | None = None,
         run_id: str = "",
-        wait_ms: Count = _WAIT_MS,
+        wait_ms: Count | None = None,
+        detach: bool = False,
     ) -> dict[str, Any] | ControlReply:
-        """Run many tool calls in one go. It is checked first: with any mistake, nothing runs. A plan is one node:
-        {op:"do",cap:"provider.tool",args:{},retry?}
-        {op:"do",task:"text for a coding agent",need?,check?:[argv],isolate?}
-        {op:"sequence"|"parallel"|"fallback"|"race",children:[],result?,finally?:[]}
-        {op:"for_each",in:CEL,as:"x",children:[],max_parallel?,result?} (result: for each item; data lists them)
-        Any node: op_id, when:CEL, timeout, bind:"name" (later nodes read name.ok, .text, .lines, .data, .items).
-        In args, {"$cel":"..."} computes a value. CEL has input.NAME, size, string, split, join, contains, map, filter,
-        sum, json, head(x,n), tail(x,n). Only the root's output comes back: compute what you need in its result:CEL.
-        """
+        """`guide.py` describes it."""
         document = self._runs.read(plan)
         if request := read_form(document):
             return await self._control(request)
+        if detach:
+            started, warnings = await start_detached(
+                self._runs, document, inputs, run_id or None, self._budget, self._strict
+            )
+            self._remember(started, warnings)
+            return await self.get_run(started, wait_ms=wait_ms or 0)
         run = await self._runs.start(document, inputs, run_id or None, self._budget, strict=self._strict)
-        if warnings := warnings_of(run.warnings):
-            self._warnings = dict([*self._warnings.items(), (run.id, warnings)][-_RUNS_WITH_WARNINGS:])
-        await follow_new(run, min(wait_ms, _LONGEST_WAIT_MS) / 1000)
+        self._remember(run.id, run.warnings)
+        await follow_new(run, min(_WAIT_MS if wait_ms is None else wait_ms, _LONGEST_WAIT_MS) / 1000)
         if run.task.done():
-            return digest(run.view(), run.task.result().state) | warnings
-        return digest(*await asyncio.to_thread(self._recorded, run.id)) | warnings
+            return self._digest(run.view(), run.task.result().state)
+        return self._digest(*await asyncio.to_thread(self._recorded, run.id))
 
     async def get_run(
         self,
@@ -89,7 +90,7 @@ class PlanTools:
             await self._wait_for_other(run, time.monotonic() + seconds)
         view, state = await asyncio.to_thread(self._recorded, run)
         if not op_id:
-            return digest(view, state, offset) | self._warnings.get(run, {})
+            return self._digest(view, state, offset)
         return output_page(view.reached(op_id), part, offset, min(limit or _PAGE, _LARGEST_PAGE))
 
     async def control_plan(
@@ -107,8 +108,20 @@ class PlanTools:
 
     async def _control(self, request: Request) -> ControlReply:
         # A model's "cancel all" is not meant for a person's runs, nor may it set going what they have paused.
-        apply = self._runs.own.apply if request.action in ("cancel_all", "continue") else self._runs.control
+        is_detached = request.action == "continue" and await self._runs.is_a_models(request.target)
+        is_for_any = is_detached or request.action not in ("cancel_all", "continue")
+        apply = self._runs.control if is_for_any else self._runs.own.apply
         return reply_to(request, await apply(request))
+
+    def _remember(self, run_id: str, warnings: Sequence[Problem]) -> None:
+        if told := warnings_of(warnings).get("warnings"):
+            self._warnings = dict([*self._warnings.items(), (run_id, told)][-_RUNS_WITH_WARNINGS:])
+
+    def _digest(self, view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
+        """The check's warnings follow any that the steps gave."""
+        told = digest(view, state, offset)
+        warnings = [*told.get("warnings", ()), *self._warnings.get(view.run_id, ())]
+        return told | ({"warnings": warnings} if warnings else {})
 
     def _recorded(self, run_id: str) -> tuple[RunView, str]:
         with self._runs.records() as records:

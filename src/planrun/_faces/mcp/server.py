@@ -9,19 +9,21 @@ from typing import Any
 import mcp_types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
 
 from planrun._faces.mcp.board_tools import BoardTools
 from planrun._faces.mcp.capabilities import for_a_model, refusal_of
-from planrun._faces.mcp.digest import compact
 from planrun._faces.mcp.executor_run import ExecutorRun
 from planrun._faces.mcp.following import SEND_PROGRESS
+from planrun._faces.mcp.guide import INSTRUCTIONS, RUN_PLAN
 from planrun._faces.mcp.leniency import as_meant
 from planrun._faces.mcp.model_tools import ModelTools
 from planrun._faces.mcp.plan_tools import PlanTools
+from planrun._faces.mcp.steps import compact
 from planrun._plan.errors import Mistake, PlanError, PlanrunError
 from planrun._plan.nodes import Json
 from planrun._plan.problems import dotted
-from planrun._plan.wording import encodable, suggest
+from planrun._plan.wording import encodable, shorten, suggest
 from planrun._service.control.requests import ControlReply
 from planrun._service.machine import LocalRuns
 from planrun._tools.arguments import Signature
@@ -47,7 +49,7 @@ async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, s
     listed = [
         mcp_types.Tool(
             name=name,
-            description=tool.description,
+            description=RUN_PLAN if name == "run_plan" else tool.description,
             input_schema=schemas[name],
             annotations=mcp_types.ToolAnnotations(read_only_hint=True) if name in _READ_ONLY else None,
         )
@@ -60,8 +62,6 @@ async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, s
         return mcp_types.ListToolsResult(tools=[] if client and client.client_info.name == "planrun" else listed)
 
     async def call(name: str, given: dict[str, Json]) -> Json:
-        if name not in bodies:
-            raise Mistake(f"There is no tool {name!r}.", suggest(name, bodies))
         args, faults = signatures[name].read(as_meant(name, schemas[name], given))
         if faults:
             # The other hints are about plans.
@@ -74,6 +74,9 @@ async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, s
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> mcp_types.CallToolResult:
+        if params.name not in bodies:
+            message = f"There is no tool {shorten(params.name)!r}. {suggest(params.name, bodies)}"
+            raise MCPError(mcp_types.INVALID_PARAMS, encodable(message))
         SEND_PROGRESS.set(context.session.report_progress)
         try:
             told = await call(params.name, params.arguments or {})
@@ -90,7 +93,13 @@ async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, s
         text = told if isinstance(told, str) else compact(told)
         return mcp_types.CallToolResult(content=[mcp_types.TextContent(type="text", text=text)], is_error=is_error)
 
-    return Server("planrun", version=version("planrun"), on_list_tools=list_tools, on_call_tool=call_tool)
+    return Server(
+        "planrun",
+        version=version("planrun"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
 
 
 def _lean(schema: dict[str, Json]) -> dict[str, Json]:

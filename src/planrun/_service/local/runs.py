@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._check.check import check_plan
 from planrun._check.checked import CheckedPlan
 from planrun._journal.connection import require_sound
+from planrun._journal.journal import Journal
 from planrun._journal.reopening import Reopened, reopen
 from planrun._journal.run_log import RunLog
 from planrun._journal.waiting import off_loop
@@ -44,6 +45,7 @@ from planrun._steps.context import Shared
 from planrun._tools.mcp.provider import McpServer
 from planrun._tools.mcp.servers_file import Address
 from planrun._tools.provider import Provider, Tool
+from planrun._tools.summaries import Shapes
 
 
 class LocalRuns(Runs):
@@ -53,6 +55,7 @@ class LocalRuns(Runs):
     def __init__(self, settings: RuntimeSettings) -> None:
         """Raises ConfigError."""
         self.journal = settings.journal_file() if settings.journal_use == "record" else None
+        self.settings = settings
         self._around = settings.around
         self._has_servers = settings.with_servers
         self.own = OwnRuns()
@@ -229,6 +232,27 @@ class LocalRuns(Runs):
         tools = [tool for listed in listings if not isinstance(listed, Mistake) for tool in listed.values()]
         failures = [f"{listed.message}\n{listed.hint}" for listed in listings if isinstance(listed, Mistake)]
         return tools, list(map(self.secrets.redact_message, failures))
+
+    async def result_shapes(self) -> Shapes:
+        """Of the tools' last results. A journal that cannot be read is no reason to list no tools."""
+
+        def read(path: Path) -> Shapes:
+            with suppress(JournalError), Journal(path) as journal:
+                return journal._shapes()
+            return {}
+
+        path = self.settings.journal_file()
+        return await asyncio.to_thread(read, path) if path and path.exists() else {}
+
+    async def is_a_models(self, run_id: str) -> bool:
+        """Whether an MCP server detached that run."""
+
+        def read() -> bool:
+            with suppress(JournalError), Journal(self.journal) as journal:
+                return journal._origin(run_id).is_a_models
+            return False
+
+        return await asyncio.to_thread(read)
 
     def builtins_for_server(self, document: Callable[[str], Awaitable[str]]) -> Provider:
         """Builtins whose control reaches only this runtime's runs. `document` gives a provider's document."""

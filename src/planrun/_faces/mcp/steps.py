@@ -1,0 +1,144 @@
+"""A run's steps as a model is told of them. After a failure, that has to be enough to write the next plan."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from planrun._plan.nodes import Json
+from planrun._plan.results import Failure, is_failure
+from planrun._plan.wording import shorten
+from planrun._record.outputs import is_computed
+from planrun._record.rows import Row
+from planrun._record.safety import Work, work_of
+from planrun._record.view import RunView
+from planrun._tools.catalog import FUNCTIONS
+
+_ARGUMENT = 200
+_MOST_ARGUMENTS = 20
+_ITEM = 100
+_START = 500
+_MOST_BOUND = 30
+_MOST_OPERATORS = 10
+_WENT_WELL = ("succeeded", "skipped")
+
+
+def compact(value: Json) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _cut(value: Json, most: int) -> Json:
+    """The value, or if it is long, the start of its text or JSON."""
+    text = value if isinstance(value, str) else compact(value)
+    return value if len(text) <= most else shorten(text, most)
+
+
+def failure_told(failure: Failure, most: int) -> dict[str, str]:
+    return {"kind": failure.kind, "message": shorten(failure.message, most), "hint": shorten(failure.hint, most)}
+
+
+def _is_unnamed(row: Row) -> bool:
+    return bool(re.search(r"(?:^|\W)n\d+_*$", row.node.op_id))
+
+
+def tells_nothing(row: Row) -> bool:
+    """The model gave it no id, and it went well. In a loop, `side_effects` has it if it wrote."""
+    if row.state not in _WENT_WELL or not _is_unnamed(row):
+        return False
+    return row.state == "skipped" or bool(row.address.turns) or (row.only_reads and not row.node.bind)
+
+
+def _item(row: Row) -> dict[str, Json]:
+    """That of the nearest loop with items, and those of any around it."""
+    turns = row.address.turns
+    items, inner = [], len(turns)
+    for above in row.ancestors():
+        depth = len(above.address.turns)
+        if depth < inner and above.items is not None:
+            items.append(_cut(above.items[turns[depth]], _ITEM))
+        inner = depth
+    return dict(zip(("item", "outer_items"), (items[0], items[:0:-1]) if items[1:] else items, strict=False))
+
+
+def _named(row: Row) -> dict[str, Json]:
+    return {"cap": row.node.title} | ({"bind": row.node.bind} if row.node.bind else {}) | _item(row)
+
+
+def _arguments(row: Row, most: int) -> dict[str, Json]:
+    """Each is cut on its own, so that a long text hides no id."""
+    if not isinstance(row.args, dict):
+        return {}
+    return {"args": {name: _cut(value, most) for name, value in islice(row.args.items(), _MOST_ARGUMENTS)}}
+
+
+def step_told(row: Row, most: int) -> dict[str, Any]:
+    told: dict[str, Any] = {"op_id": row.op_id, "state": row.state}
+    if row.result and row.state not in _WENT_WELL:
+        told |= _named(row) | _arguments(row, min(most, _START)) | {"effect": row.result.effect}
+        return told | ({"failure": failure_told(row.result.failure, most)} if row.result.failure else {})
+    if tells_nothing(row):
+        return told
+    return told | (_named(row) if _is_unnamed(row) else _item(row))
+
+
+def has_acted(row: Row) -> bool:
+    """Or may have. A call that reported its own failure has not, but an agent's changes outlast its check."""
+    in_doubt = row.is_in_flight and not row.only_reads and row.effect != "none"
+    return bool(in_doubt or row.written_seq or (row.is_task and row.sent_seq))
+
+
+def side_effect_told(row: Row) -> dict[str, Any]:
+    is_done = row.result is not None and work_of(row.result, row.is_task) is Work.DONE
+    told = {"op_id": row.op_id} | _named(row) | _arguments(row, _ARGUMENT)
+    return told | {"outcome": "done" if is_done else "may have happened"}
+
+
+def failed_operators(view: RunView, most: int) -> list[dict[str, Any]]:
+    """Those whose failure is their own, such as an expression's, and not a child's."""
+
+    def is_cause(row: Row) -> bool:
+        failure = row.result and row.result.failure
+        below = (child.result and child.result.failure for child in row.children.values())
+        return bool(failure) and not row.is_step and failure not in below
+
+    told = [step_told(row, most) for row in islice(filter(is_cause, view.troubled), _MOST_OPERATORS)]
+    return [{"op" if key == "cap" else key: value for key, value in each.items()} for each in told]
+
+
+def bound_results(view: RunView) -> list[dict[str, Any]]:
+    """Inside a loop, those of the first turn that failed."""
+    culprit = next((row for row in view.troubled if row.result and row.result.failure), None)
+    rows = (row for row in _in_view(view.root, culprit) if row.node.bind and row.result and not is_failure(row.result))
+    return [told for row in list(rows)[-_MOST_BOUND:] if (told := _bound(row))]
+
+
+def _in_view(row: Row, culprit: Row | None) -> Iterator[Row]:
+    way = [culprit, *culprit.ancestors()] if culprit else []
+    waiting = [row]
+    while waiting:
+        row = waiting.pop()
+        yield row
+        turns = {row.address.turns, *(each.address.turns for each in way if each.parent is row)}
+        waiting += reversed([child for child in row.children.values() if child.address.turns in turns])
+
+
+def _bound(row: Row) -> dict[str, Any]:
+    result = row.result
+    assert result is not None
+    is_command = isinstance(result.data, dict) and result.data.keys() == {"exit_code", "stderr"}
+    is_text = is_command or result.data is None or list(getattr(result.data, "values", list)()) == [result.text]
+    if is_computed(row):
+        part = "data"
+    elif is_text or row.is_task:
+        part = "text"
+    else:
+        part = (
+            "structured" if result.structured is not None and not row.node.title.startswith(f"{FUNCTIONS}.") else "data"
+        )
+    value = result[part]
+    if not (value or part != "text" or row.is_step) or not result.ok:
+        return {}
+    size = {"size": len(value)} if isinstance(value, list) else {}
+    return {"bind": row.node.bind, "op_id": row.op_id} | _item(row) | {part: _cut(value, _START)} | size
