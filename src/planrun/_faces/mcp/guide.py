@@ -8,12 +8,10 @@ import msgspec
 from planrun._plan.nodes import CEL
 
 INSTRUCTIONS = """\
-planrun runs many tool calls as one plan, and keeps bulky results out of your context.
-1. Call list_capabilities. After -> is what to read from a tool's result. Heed its paging and units. If no shape is \
-shown, call a read-only tool once to see it; never guess keys.
+1. Call list_capabilities. Heed each tool's paging and units. If no result shape is shown, call a read-only tool \
+once to see it; never guess keys.
 2. Send the whole job to run_plan. Read and test before you write.
-3. If it is refused, nothing ran: mend it and resend. If it failed, its side_effects have happened: leave them out \
-of the next plan."""
+3. If it is refused, nothing ran: mend it and resend. If it failed, leave its side_effects out of the next plan."""
 
 EXAMPLE = {
     "op": "sequence",
@@ -47,7 +45,7 @@ EXAMPLE = {
 
 RUN_PLAN = (
     """\
-Run many tool calls as one plan. It is checked first: with any mistake, nothing runs. Only the root's output comes \
+Run many tool calls as one plan. With any mistake, nothing runs. Only the root's output comes \
 back, so compute the answer in its result. A plan is one node:
 {op:"do",cap:"provider.tool",args,retry?:N,until?:CEL,every?:seconds} until polls a read-only tool, tests \
 `result`, needs timeout
@@ -67,14 +65,14 @@ JSON, or the computed result), .text, .lines (drops blank lines; to keep them, .
 .failure.message, .items (records of a loop's turns or parallel's children). Later nodes see it, but not parallel \
 siblings. A skipped node has no output: test .ok first. To name a value: {op:"sequence",children:[],result:CEL,bind}.
 In a loop, result is computed for each turn and .data is their list. Names bound inside end with the turn: total \
-with sum or reduce afterwards. A failed loop's data is null. To go on past failed items, put the step in a fallback \
-ending in an empty sequence; or set fail_fast:false, put the loop in a fallback and read .items.filter(i,i.ok).
+with sum or reduce afterwards. A failed loop's data is null. To go past a failure, put the step (or the loop, \
+with fail_fast:false) in a fallback before an empty sequence, then read .ok (or .items.filter(i,i.ok)).
 CEL, not JS or Python: && || ! a?b:c, x in list, has(m.k), m.?k.orValue(d) (for absent, not null), {'k':v}. \
 7/2 is 3; 7/2.0 is 3.5. Text and numbers never mix: string(n) int(s) double(s).
 Lists: map(x,e) filter(x,c) exists(x,c) all(x,c) sortBy(x,key) groupBy(x,key) (a map of lists) \
 reduce(acc,x,start,step) transformList(i,x,e) size sum min max sort reverse distinct flatten join(sep) head(n) \
 tail(n) range(n)
-Maps (sorted by key): keys values merge(a,b) transformMap(k,v,e)
+Maps: keys values merge(a,b) transformMap(k,v,e)
 Text: split trim replace contains startsWith endsWith substring lowerAscii upperAscii matches(re) \
 regex.extractAll(s,re) regex.replace(s,re,to) '%.2f'.format([x]) url_encode json(v) parse_json(s) find_json(s) (in \
 prose) parse_csv(s) (maps of texts)

@@ -77,6 +77,9 @@ def step_told(row: Row, most: int) -> dict[str, Any]:
     told: dict[str, Any] = {"op_id": row.op_id, "state": row.state}
     if row.result and row.state not in _WENT_WELL:
         told |= _named(row) | _arguments(row, min(most, _START)) | {"effect": row.result.effect}
+        # It is the output that failed an `expect`.
+        if row.is_step and row.result.failure and row.result.failure.kind == "CHECK_FAILED" and row.result.text:
+            told["text"] = _cut(row.result.text, min(most, _START))
         return told | ({"failure": failure_told(row.result.failure, most)} if row.result.failure else {})
     if tells_nothing(row):
         return told

@@ -5,6 +5,9 @@ from typing import Any
 from mcp.client import MCPMessage, SendNext
 from opentelemetry.trace import Span, Status, get_current_span
 
+OUTPUT_SCHEMA = "planrun/outputSchema"
+"""Where a tool's `_meta` has its output schema, out of the way of the SDK: one odd schema would cost it all tools."""
+
 
 async def forgive(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
     """Even out harmless slips, for which the SDK would refuse every tool, or a call that has done its work."""
@@ -20,9 +23,10 @@ async def forgive(message: MCPMessage[Any], call_next: SendNext) -> dict[str, An
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:
-    """Output schemas are never used here. Arguments are an object, whether or not their schema says so."""
-    schema = tool.get("inputSchema")
+    """Arguments are an object, whether or not their schema says so."""
+    schema, output = tool.get("inputSchema"), tool.get("outputSchema")
     kept = {key: value for key, value in tool.items() if key != "outputSchema"}
+    kept["_meta"] = {OUTPUT_SCHEMA: output} if isinstance(output, dict) else {}
     return kept | {"inputSchema": (schema if isinstance(schema, dict) else {}) | {"type": "object"}}
 
 

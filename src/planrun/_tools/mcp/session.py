@@ -25,7 +25,7 @@ from planrun._process.deferred_stop import DeferredStop
 from planrun._tools.mcp.delivery import DELIVERY, Delivery, Refused
 from planrun._tools.mcp.elicitation import Elicitations
 from planrun._tools.mcp.http import sse_transport, streamable_transport
-from planrun._tools.mcp.middleware import describe_request, forgive
+from planrun._tools.mcp.middleware import OUTPUT_SCHEMA, describe_request, forgive
 from planrun._tools.mcp.replies import failure_of, resource_result, result_of
 from planrun._tools.mcp.server_process import ServerProcess
 from planrun._tools.mcp.servers_file import Address
@@ -182,8 +182,9 @@ class Session:
     def _describe(self, tool: mcp_types.Tool) -> Tool:
         hints = tool.annotations or mcp_types.ToolAnnotations()
         read_only, idempotent = bool(hints.read_only_hint), bool(hints.idempotent_hint)
+        output_schema = (tool.meta or {}).get(OUTPUT_SCHEMA)
         about = self._name, tool.name, tool.description or ""
-        described = Tool(*about, tool.input_schema, read_only, idempotent, output_schema=tool.output_schema)
+        described = Tool(*about, tool.input_schema, read_only, idempotent, output_schema=output_schema)
         has_tasks = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
         return as_job(described) if has_tasks and runs_as_task(tool, self._client.server_capabilities) else described
 
