@@ -34,7 +34,9 @@ def run_task(
     options: SharedOptions, plan: dict[str, Any], run_id: str | None, budget: float | None, detached: bool
 ) -> Exit:
     runs = runs_for(options, with_servers=False)
-    return see_through(runs, partial(runs.start, runs.read(plan), {}, run_id, budget, strict=options.strict), options, detached)
+    return see_through(
+        runs, partial(runs.start, runs.read(plan), {}, run_id, budget, strict=options.strict), options, detached
+    )
 
 
 def preview_task(options: SharedOptions, plan: dict[str, Any]) -> Exit:

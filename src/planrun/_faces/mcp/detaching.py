@@ -37,7 +37,12 @@ class _Reply(msgspec.Struct):
 
 
 async def start_detached(
-    runs: LocalRuns, document: Json, inputs: Mapping[str, Any] | None, run_id: str | None, budget: float | None, strict: bool
+    runs: LocalRuns,
+    document: Json,
+    inputs: Mapping[str, Any] | None,
+    run_id: str | None,
+    budget: float | None,
+    strict: bool,
 ) -> tuple[str, list[Problem]]:
     """Gives the run's id and its check's warnings, once it is in the journal. Raises as `Runs.start` does."""
     settings = runs.settings

@@ -1,9 +1,8 @@
 """The tools on plans. A method's signature is its schema, and its docstring is all that the model is told."""
 
-from collections.abc import Sequence
-from planrun._plan.errors import Problem
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -12,6 +11,7 @@ from planrun._faces.mcp.capabilities import catalogue, warnings_of
 from planrun._faces.mcp.detaching import start_detached
 from planrun._faces.mcp.digest import digest, output_page
 from planrun._faces.mcp.following import follow, follow_new
+from planrun._plan.errors import Problem
 from planrun._plan.results import ACTIVE
 from planrun._record.view import RunView
 from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlReply, Request, read_form, reply_to
