@@ -154,9 +154,10 @@ class _Checker:
                 for name in sorted(own.keys() & bound.keys()) if own and needs_all and child.when is True else ():
                     message = f"Another branch of the same {self._node.op} binds {name!r} too."
                     self._problems.add(child.index, "", message, "Give each a name of its own.")
-                for name, known in own.items():
+                while own:
+                    name, known = own.popitem()
                     bound[name] = union([bound.get(name, known), known])
-                own.clear()
+                    self._names.sound.clear()
         for name, known in bound.items():
             self._names.bind(name, known)
 
@@ -206,7 +207,7 @@ class _Checker:
         return bool(items)
 
     def _marker(self, key: str, path: Path, marker: dict[str, Json], wanted: type | None) -> Type:
-        index, place = self._node.index, dotted(key, path)
+        index, place = self._node.index, dotted(key, path) if path else key
         try:
             if SECRET in marker:
                 misplaced = Mistake("$env can stand only for a value inside args.", "Give it to one argument.")
@@ -218,6 +219,10 @@ class _Checker:
             self._problems.add(index, place, invalid.message, invalid.hint)
             self._names.reads_all_inputs |= CEL in marker
             return DYN
+        tool = self._results.tool_of(self._node) if key == "args" and isinstance(self._node, Call) else None
+        use = program, path, wanted, id(tool)
+        if sound := self._names.sound.get(use):
+            return sound
         wants = None if path else _WANTED.get(wanted)
         if mistakes := self._names.read(program) or (self._never_gives(program, *wants) if wants else []):
             for mistake in mistakes:
@@ -232,12 +237,13 @@ class _Checker:
             note(index, place, mistake.message, mistake.hint)
         for mistake in inferred.warnings:
             self._problems.warn(index, place, mistake.message, mistake.hint)
-        tool = self._results.tool_of(self._node) if key == "args" and isinstance(self._node, Call) else None
         if tool and tool.cap not in self._arguments:
             self._arguments[tool.cap] = from_json_schema(tool.schema, certain=True)
         if tool and (wrong := wrong_argument(tool, self._arguments[tool.cap], path, inferred.type)):
             is_sure = is_needed and inferred.type.certain and "null" not in inferred.type.kinds
             (self._problems.add if is_sure else self._problems.warn)(index, place, wrong.message, wrong.hint)
+        elif inferred.type.kinds and not (inferred.problems or inferred.warnings):
+            self._names.sound[use] = inferred.type
         return inferred.type if inferred.type.kinds else DYN
 
     def _never_gives(self, program: "Program", wanted: Type, in_words: str) -> list[Mistake]:

@@ -41,19 +41,24 @@ class Names:
         self._turns: list[tuple[int, set[str]]] = []
         """For each loop around this point: its first layer, and the names from outside that it has read."""
         self._suggestions = 0
+        self.sound: dict[object, Type] = {}
+        """The types of the expressions that have passed in silence since the names last changed."""
 
     def find(self, name: str) -> Type | None:
         return next((layer[name] for layer in reversed(self._layers) if name in layer), _RUN if name == RUN else None)
 
     def bind(self, name: str, known: Type) -> None:
         self._layers[-1][name] = known
+        self.sound.clear()
 
     @contextmanager
     def seeing(self, names: Mapping[str, Type]) -> Iterator[dict[str, Type]]:
         """It gives what is bound in the block, which is not seen outside."""
         self._layers.append(dict(names))
+        self.sound.clear()
         yield self._layers[-1]
         self._layers.pop()
+        self.sound.clear()
 
     @contextmanager
     def turn(self, names: Mapping[str, Type]) -> Iterator[None]:
