@@ -84,7 +84,9 @@ async def test_a_resume_tests_it_again_on_the_recorded_result(here, tools, neede
 
 
 async def test_a_resume_that_is_cancelled_first_does_not_forget_that_the_work_was_done(here, tools):
-    await finish(await here.start(sequence(count(op_id="n"), echo("paid", expect=False, op_id="a")), run_id="r"))
+    await finish(
+        await here.start(sequence(count(op_id="n", bind="n"), echo("paid", expect="!n.ok", op_id="a")), run_id="r")
+    )
     run = await here.resume("r", rerun="n")
     run.stop_at("a", "on_enter")
     await run.wait()

@@ -73,6 +73,16 @@ async def test_a_resume_decides_it(tools):
     assert tools.calls == ["block", "waiter"]
 
 
+async def test_a_step_that_waits_for_approval_leaves_its_lock_to_others(tools):
+    policy = {"policy": [{"when": "args.value == 'asks'", "action": "ask"}]}
+    async with Runtime(functions=tools.functions, config=policy) as runtime:
+        asking = await runtime.start(echo("asks", lock="arm", op_id="a"))
+        await reached(asking, "a", "paused")
+        await (await runtime.start(echo("other", lock="arm"))).wait()
+        asking.approve("a")
+        assert ((await asking.wait()).state, tools.calls) == ("succeeded", ["other", "asks"])
+
+
 async def test_a_paused_writer_holds_no_turn(tools):
     async def write(path, name):
         await tools.hold(name)

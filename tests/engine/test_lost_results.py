@@ -5,8 +5,8 @@ import pytest
 import planrun
 from planrun import DecisionNeeded, Runtime
 from planrun.executors import ExecResult
-from tests.engine.steps import echo, fail, how
-from tests.support.plans import do, fallback, finish, parallel, run_plan, sequence, shell
+from tests.engine.steps import block, echo, fail, hold, how
+from tests.support.plans import do, fallback, finish, parallel, reached, run_plan, sequence, shell
 
 CONFIG = {"limits": {"result_bytes": 100}, "timing": {"retry_delay": 0.001}}
 LARGE = "x" * 200
@@ -29,6 +29,17 @@ async def test_a_fallback_does_not_go_past_it(tools, choice):
     functions = tools.functions | {"unusable": lambda: object()}
     ran = await run_plan(fallback(choice, echo("next")), functions=functions, config=CONFIG)
     assert (ran.state, "next" in tools.calls, tools.calls.count(LARGE) <= 1) == ("failed", False, True)
+
+
+async def test_nor_past_a_choice_whose_last_write_succeeds_just_after_its_timeout(tools):
+    async with Runtime(functions=tools.functions, config={"timing": {"grace": 60}}) as runtime:
+        choice = sequence(block(), timeout=0.01)
+        run = await runtime.start(
+            parallel(fallback(choice, echo("next")), sequence(hold(), timeout=0.02, op_id="later"))
+        )
+        await reached(run, "later", "timeout")
+        tools.thread_gate.set()
+        assert ((await run.wait()).state, "next" in tools.calls) == ("failed", False)
 
 
 async def test_it_goes_past_a_read(tools):

@@ -94,9 +94,20 @@ async def test_a_later_choice_that_only_read_or_failed_leaves_no_doubt(bench):
     assert ((await bench.resume()).state, bench.calls) == ("succeeded", ["a"])
 
 
-async def test_so_is_one_whose_earlier_choice_could_undo_a_later(bench):
-    await bench.run(fallback(sequence(act("undo"), act("a")), sequence(act("make"), act("b")), op_id="f"), "undo b")
-    assert "runs first" in (await bench.doubts())["f"].reason
+async def test_so_is_one_that_would_start_over_when_a_later_choice_has_paid(bench):
+    await bench.run(fallback(act("card"), sequence(act("bank"), act("receipt")), op_id="f"), "card receipt")
+    doubt = (await bench.doubts())["f"]
+    assert "start over with card" in doubt.reason
+    assert ((await bench.resume(keep="f")).state, bench.calls) == ("succeeded", ["receipt"])
+
+
+@pytest.mark.parametrize(("outer", "calls"), [("rerun", ["a", "b", "c", "d"]), ("skip", []), ("keep", ["b", "c", "d"])])
+async def test_every_choice_for_a_node_goes_with_keeping_one_inside_it(bench, outer, calls):
+    inner = sequence(act("a"), act("b"), finally_=[act("c")], op_id="inner")
+    await bench.run(sequence(inner, finally_=[act("d")], op_id="outer"), broken="b")
+    assert offers((await bench.doubts(keep="inner"))["outer"])["rerun"] == ["a", "b", "c", "d"]
+    chosen = {"keep": ["inner", "outer"]} if outer == "keep" else {"keep": "inner", outer: "outer"}
+    assert ((await bench.resume(**chosen)).state, bench.calls) == ("succeeded", calls)
 
 
 async def test_a_choice_that_did_its_work_can_be_kept_and_the_finally_still_runs(bench):

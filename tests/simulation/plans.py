@@ -168,7 +168,8 @@ class RandomPlan:
         return sequence(make.node, *_nodes(rest), finally_=[remove.node]), missing
 
     def _publish_or_roll_back(self, place, op_id):
-        parts, cleanup = [self.step(place, "act"), self.node(place)], place._replace(in_cleanup=True)
+        parts = [self.step(place, "act"), self.step(place, "act") if self.dice.random() < 0.5 else self.node(place)]
+        cleanup = place._replace(in_cleanup=True)
         roll_back = self.step(cleanup, "act", when=f"!r{_name(op_id)}.ok", undoes=parts[0])
         publish = self.step(cleanup, "act", when=f"r{_name(op_id)}.ok")
         node = sequence(*_nodes(parts), bind=f"r{_name(op_id)}", finally_=[roll_back.node, publish.node])
@@ -178,7 +179,7 @@ class RandomPlan:
         def rest():
             return self.step(place, fails="until mended") if self.dice.random() < 0.5 else self.node(place)
 
-        first = [self.step(place, "act"), rest()]
+        first = [self.step(place, "act", self.dice.choice(["by chance", "until mended"])), rest()]
         second = [self.step(place, "act", undoes=first[0]), rest()]
         choices = [Part(sequence(*_nodes(parts), op_id=self._id()), _all_of(parts)) for parts in (first, second)]
         return fallback(*_nodes(choices)), _any_of(choices)

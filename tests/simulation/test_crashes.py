@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from planrun._record import decisions, remaining, safety
-from planrun._record.safety import Allowed, Work
+from planrun._record.safety import Allowed, WorkState
 from tests.simulation.crashes import simulate
 from tests.simulation.world import Violation
 
@@ -29,11 +29,11 @@ def a_fallback_starts_over_unasked(patch):
 
 
 def a_lost_result_is_the_tools_own_failure(patch):
-    patch.setitem(safety.TABLE, Work.DONE, safety.TABLE[Work.FAILED])
+    patch.setitem(safety.TABLE, WorkState.DONE, safety.TABLE[WorkState.FAILED])
 
 
 def a_lock_is_always_handed_on(patch):
-    patch.setitem(safety.TABLE, Work.UNKNOWN, safety.TABLE[Work.UNKNOWN]._replace(pass_lock=Allowed.YES))
+    patch.setitem(safety.TABLE, WorkState.UNKNOWN, safety.TABLE[WorkState.UNKNOWN]._replace(pass_lock=Allowed.YES))
 
 
 def a_resumed_run_forgets_who_had_a_lock(patch):

@@ -120,7 +120,7 @@ class _Builder:
     def _task(self, raw: dict[str, Json], index: int) -> Call:
         fields = self._fields(raw, TASK, index)
         args = {name: fields.pop(name) for name in TASK_KEYS if name in fields}
-        return Call(index=index, is_task=True, args=args, **fields)
+        return Call(index=index, is_task=True, writes=True, args=args, **fields)
 
     def _note_faults(self, node: Operator) -> None:
         for fault in node.faults(self._limits):

@@ -86,7 +86,7 @@ async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, probl
     for call in calls:
         tool = found[call.cap]
         if isinstance(tool, Tool):
-            call.provider, call.tool = tool.provider, tool.name
+            call.provider, call.tool, call.writes = tool.provider, tool.name, not tool.read_only
         elif tool not in reported:
             problems.add(
                 call.index, "cap", shared.secrets.redact_message(tool.message), shared.secrets.redact(tool.hint)

@@ -130,7 +130,7 @@ class Controls:
         # A point that is set while one turn of a loop is held there is meant for the next turn.
         return set() if address in self._held else self._pause_points & {str(address), address.id}
 
-    def _detains(self, address: Address, attempt: int) -> bool:
+    def detains(self, address: Address, attempt: int) -> bool:
         """Whether `hold` has anything to do for a node that is about to start."""
         has_point = self._stops(address, "on_enter") or bool(self._pause_points_at(address))
         return not self._going.is_set() or (attempt == 1 and has_point)
@@ -152,12 +152,12 @@ class Controls:
         # A stop point may have been set during the pause.
         return entering and self.passing(node, address, "on_enter")
 
-    async def acquire(self, lock: asyncio.Lock, node: Node, address: Address, stop: Stop, attempt: int = 1) -> bool:
+    async def acquire(self, lock: asyncio.Lock, node: Node, address: Address, stop: Stop) -> bool:
         """Take a lock that other runs may want, unless the node is stopped first. While it is paused, they have it."""
         while await stop.acquire(lock):
-            if self.is_idle or not self._detains(address, attempt):
+            if self.is_idle or not self.detains(address, 1):
                 return True
             lock.release()
-            if await self.hold(node, address, stop, attempt):
+            if await self.hold(node, address, stop):
                 break
         return False

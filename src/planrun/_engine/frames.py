@@ -44,7 +44,7 @@ class Walker(Protocol):
 class Instance:
     """What all the frames of one instance of an operator share."""
 
-    __slots__ = ("depth", "effects", "end", "is_cleanup", "items", "node", "walker", "winner")
+    __slots__ = ("depth", "effects", "end", "has_written_late", "is_cleanup", "items", "node", "walker", "winner")
 
     def __init__(self, walker: Walker, node: Operator, is_cleanup: bool = False) -> None:
         self.walker = walker
@@ -55,6 +55,8 @@ class Instance:
         self.winner: Node | None = None
         self.effects: set[Effect] = set()
         """Of the children that have ended."""
+        self.has_written_late = False
+        """Whether a write of its own succeeded after it had been stopped."""
         self.end = NOT_REACHED
         """In a replay, how it ended."""
         self.depth = 0

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable
 from typing import Protocol
 
-from planrun._engine.locks import Locks
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
@@ -14,9 +13,6 @@ from planrun._record.past import Past
 
 
 class Host(Protocol):
-    @property
-    def locks(self) -> Locks: ...
-
     @property
     def retry_delay(self) -> float: ...
 

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from planrun._engine.controls import Controls
 from planrun._engine.frames import Instance, LiveFrame, ReplayFrame
 from planrun._engine.host import Host
-from planrun._engine.locks import RunLocks
+from planrun._engine.locks import Claim, RunLocks
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expecting import tested
@@ -94,6 +95,8 @@ class Interpreter:
         except Exception as error:  # noqa: BLE001
             result = self._end_in_fault(node, address, error, past)
         frame.instance.effects.add(result.effect)
+        if frame.stop.cause and result.ok and isinstance(node, Call) and node.writes:
+            frame.instance.has_written_late = True
         if node.bind:
             frame.scope.bind(node.bind, result)
         if not self._controls.is_idle:
@@ -155,7 +158,7 @@ class Interpreter:
             return bad_arguments(mistake)
 
     def _end_unstarted(self, node: Node, address: Address, result: Result, past: Past | None) -> Result:
-        result = past.bearing_on(result) if past else result
+        result = past.carried_into(result) if past else result
         self._emit(NodeEnded(node, address, result=result))
         return result
 
@@ -170,13 +173,16 @@ class Interpreter:
         locks, lock, is_cleanup = self._locks, self._locks[name], frame.instance.is_cleanup
         if not is_cleanup:
             await locks.let_holders_return(name, address, frame.stop)
-        if not await self._controls.acquire(lock, node, address, frame.stop):
-            return self._end_unstarted(node, address, frame.stop.result("none"), past)
-        try:
+
+        def refusal() -> Result | None:
             locks.note_taken(name, address)
             # A `finally` may be the halt of whatever is still moving, and a job of its own has to be followed.
-            if not (is_cleanup or (past and past.job)) and (refusal := locks.refusal(name)):
-                return self._end_unstarted(node, address, refusal, past)
+            return None if is_cleanup or (past and past.job) else locks.refusal(name)
+
+        claim = locks.claims[address] = Claim(lock, partial(self._controls.acquire, lock, node, address), refusal)
+        try:
+            if unstarted := await claim.take(frame.stop):
+                return self._end_unstarted(node, address, unstarted, past)
             try:
                 if isinstance(node, Call):
                     result = await self.host.run_step(node, address, frame.scope, frame.stop, past)
@@ -187,7 +193,8 @@ class Interpreter:
             locks.note_end(name, address, result)
             return result
         finally:
-            lock.release()
+            claim.release()
+            del locks.claims[address]
 
     async def _run_operator(self, node: Node, address: Address, outer: LiveFrame, past: Past | None) -> Result:
         assert isinstance(node, Operator)
@@ -208,7 +215,9 @@ class Interpreter:
                 # On resume, the children that it did not come to may all be done already.
                 if (result.ok or self.is_resumed) and any(map(is_conditional, node.cleanup)):
                     self._emit(CutShort(node, address))
-                result = replace(result, state=own.cause.state, failure=own.cause.failure)
+                # If its last write ran to its end all the same, the work is done, and only the verdict is lost.
+                is_lost = result._is_lost or (result.ok and instance.has_written_late)
+                result = replace(result, state=own.cause.state, failure=own.cause.failure, _is_lost=is_lost)
             elif not node.is_loop:
                 with own:
                     result = await frame.with_data(result)

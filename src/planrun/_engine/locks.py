@@ -4,7 +4,7 @@ A lock keeps two things from acting at once. So a holder that may be acting stil
 """
 
 import asyncio
-from collections.abc import Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import NamedTuple
 from weakref import WeakSet, WeakValueDictionary
 
@@ -33,6 +33,30 @@ class Locks:
         return self._locks.setdefault(name, asyncio.Lock())
 
 
+class Claim:
+    """One node's hold on its lock. A step gives it up while it is paused, and takes it again."""
+
+    def __init__(
+        self, lock: asyncio.Lock, acquire: Callable[[Stop], Awaitable[bool]], refusal: Callable[[], Result | None]
+    ) -> None:
+        self._lock = lock
+        self._acquire = acquire
+        self._refusal = refusal
+        self._is_held = False
+
+    async def take(self, stop: Stop) -> Result | None:
+        """None once the node has the lock, and else how it ends."""
+        if self._is_held:
+            return None
+        self._is_held = await self._acquire(stop)
+        return self._refusal() if self._is_held else stop.result("none")
+
+    def release(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            self._lock.release()
+
+
 class RunLocks:
     """The locks as one run sees them. It knows nothing of what went wrong before it started, since its planner does."""
 
@@ -43,6 +67,8 @@ class RunLocks:
         self._in_doubt: dict[str, set[Holder]] = {}
         self._awaited = {name: dict(those) for name, those in (holders or {}).items()}
         self._returned = asyncio.Event()
+        self.claims: dict[Address, Claim] = {}
+        """Of the nodes that have a `lock`, while they run."""
         for run in locks.runs if holders is not None else ():
             for those in run._in_doubt.values():
                 those -= {holder for holder in those if holder.run_id == run_id}

@@ -59,6 +59,8 @@ class Call(Node, kw_only=True, tag="do"):
     args: Json = {}
     computed: bool = False
     """Whether `args` is a template. If not, it is sent as it stands."""
+    writes: bool = False
+    """Whether the check found that it does more than read."""
     idempotent: bool = False
     retry: int = 0
     until: Json = None

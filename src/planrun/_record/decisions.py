@@ -39,7 +39,11 @@ def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeE
             raise refusal("skip", f"{row.op_id} has succeeded, so there is nothing to skip.")
         yield row, NodeEnded(row.node, row.address, result=SKIPPED, choice="skip")
     if decisions.keep:
-        keepable = {row for row in keepable if row.is_entered and row.state not in DONE} | _keepable(view)
+        keepable = {
+            row
+            for row in keepable
+            if row.is_entered and all(each.state not in DONE for each in (row, *row.ancestors()))
+        } | _keepable(view)
     # Those may have raised a doubt in one round, and settled it in the next.
     is_beside_others = bool(decisions.rerun or decisions.skip)
     for op_id in dict.fromkeys(decisions.keep):
@@ -149,7 +153,7 @@ def _operator_doubt(row: Row, why: InDoubt, remaining: Remaining) -> Doubt:
 
 def _sent(steps: Iterable[Row]) -> list[str]:
     """Reads are left out: nothing comes of sending those again."""
-    return [step.op_id for step in steps if step.sent_seq or (step.effect != "none" and not step.only_reads)]
+    return [step.op_id for step in steps if step.was_sent or (step.effect != "none" and not step.only_reads)]
 
 
 def _again(op_ids: list[str]) -> str:

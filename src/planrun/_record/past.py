@@ -29,7 +29,7 @@ class Past(NamedTuple):
     is_accepted: bool = False
     """Whether a person has kept an operator that failed its `expect`."""
 
-    def bearing_on(self, result: Result) -> Result:
+    def carried_into(self, result: Result) -> Result:
         """For a node that ends without being sent this time."""
         if self.rejected:
             return self.rejected

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from planrun._plan.addresses import Address
 from planrun._plan.nodes import Call, Node, steps_in, walk
 from planrun._plan.operator import Operator
-from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, is_failure
+from planrun._plan.results import CANCELED, NOT_REACHED, Effect, Result, combined_effect, is_failure
 from planrun._record.past import Past
 from planrun._record.rows import Row
 from planrun._record.safety import may_retry, rules_for, rules_for_effect
@@ -81,7 +81,9 @@ class Remaining:
 
     def _visit(self, row: Row, fresh_from: float = 0) -> None:
         """A `finally` is about how the work ended. What it decided or read before `fresh_from`, it does again."""
-        if row.seq < fresh_from and not (row.is_waived or _last_sent(row) or any(each.job for each in row.steps())):
+        if row.seq < fresh_from and not (
+            row.is_skipped_by_person or _last_sent(row) or any(each.job for each in row.steps())
+        ):
             for child in row.children.values():
                 self._visit(child, fresh_from)
         elif row.state in DONE:
@@ -108,7 +110,7 @@ class Remaining:
             decided = _left_behind(row)
             reasons.append(_why_overtaken(row, decided))
         if any(reasons):
-            effect = row.last_end.effect if row.last_end else "unknown"
+            effect = row.last_end.effect if row.last_end else combined_effect(step.effect for step in row.steps())
             self.doubts[row] = InDoubt(effect, " ".join(filter(None, reasons)))
         for child in sorted(row.children.values(), key=lambda child: (child.address.turns, child.node.index)):
             if child in decided:
@@ -224,8 +226,11 @@ def _left_behind(row: Row) -> dict[Row, Result]:
     current = max(choices, key=Row.last_seq, default=None)
     ends = [child.result for child in choices if child.state != "skipped"]
     ran_out = all(map(_is_passed, ends))
-    is_told_to_go_on = current is not None and current.is_waived and current.seq > row.seq
-    if current is None or (ran_out and row.state == "failed" and not is_told_to_go_on):
+    is_told_to_go_on = current is not None and current.is_skipped_by_person and current.seq > row.seq
+    if ran_out and row.state == "failed" and not is_told_to_go_on:
+        # One that is kept goes on with the first choice that has something to keep.
+        current = next(filter(_finished_writes, choices), None) if row.kept_seq > row.seq else None
+    if current is None:
         return {}
     # A later choice may have been heard of last only because its job was cancelled as the run ended.
     earlier = takewhile(
@@ -240,12 +245,12 @@ def _is_passed(end: Result | None) -> bool:
 
 
 def _why_overtaken(row: Row, left_behind: dict[Row, Result]) -> str:
-    """A choice that goes on counts on its finished writes, and another choice may have undone them, or may yet."""
+    """A choice that goes on counts on its finished writes, which another choice may have undone, or may do again."""
     choices = list(row.body())
     to_run = [choice for choice in choices if choice not in left_behind and choice.state not in DONE]
     written = {choice: _last_written(choice) for choice in choices}
     for place, choice in enumerate(to_run):
-        if not (kept := [step.written_seq for step in choice.steps() if step.state in DONE and step.written_seq]):
+        if not (kept := _finished_writes(choice)):
             continue
         for other in choices:
             if other is not choice and written[other] > max(min(kept), row.kept_seq):
@@ -253,12 +258,11 @@ def _why_overtaken(row: Row, left_behind: dict[Row, Result]) -> str:
                     f"It would go on with what {choice.op_id} had done, but {other.op_id} has written since, "
                     "which may have undone that."
                 )
-        for other in filter(_may_write_and_fail, to_run[:place] if max(kept) > row.kept_seq else ()):
-            return f"It would go on with what {choice.op_id} had done, but {other.op_id} runs first, and may undo that."
+        if place and max(kept) > row.kept_seq:
+            return f"It would start over with {to_run[0].op_id}, although {choice.op_id} has done a part of the work."
     return ""
 
 
-def _may_write_and_fail(choice: Row) -> bool:
-    if any(isinstance(node, Operator) and node.is_loop for node in walk(choice.node)):
-        return True
-    return len(steps_in(choice.node)) - sum(step.state in DONE for step in choice.steps()) > 1
+def _finished_writes(top: Row) -> list[int]:
+    """When each was done. One that a person has skipped may have been."""
+    return [step.written_seq for step in top.steps() if step.state in DONE and step.written_seq]

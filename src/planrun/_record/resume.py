@@ -1,14 +1,16 @@
 """How a run goes on from its record and a person's decisions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from planrun._plan.addresses import Address
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.nodes import Call, Node
 from planrun._plan.results import Effect
 from planrun._record.decisions import Decisions, doubts_in, events_for
-from planrun._record.events import Decided, Entry, NodeEvent
+from planrun._record.events import Decided, Entry, NodeEvent, StepStarted
 from planrun._record.past import Past, Pasts
 from planrun._record.remaining import Remaining
 from planrun._record.rows import Row
@@ -83,6 +85,17 @@ class ResumePlan:
                 if acting := [past for past in pasts if past.job or past.effect == "unknown"]:
                     holders.setdefault(row.node.lock, {})[row.address] = any(past.job for past in acting)
         return holders
+
+
+def with_reads_marked(entries: Sequence[Entry], caps: Collection[str]) -> list[Entry]:
+    """The first release did not record which steps only read."""
+
+    def marked(entry: Entry) -> Entry:
+        start = entry.event
+        is_unmarked = isinstance(start, StepStarted) and start.repeatable and not start.read_only and start.cap in caps
+        return replace(entry, event=replace(start, read_only=True)) if is_unmarked else entry
+
+    return list(map(marked, entries))
 
 
 def plan_abandonment(run_id: str, root: Node, entries: Sequence[Entry]) -> Resumption:

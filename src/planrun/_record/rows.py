@@ -32,12 +32,14 @@ class Row:
     """For a loop, how many turns it has, or has had so far."""
     is_entered = False
     """Whether its `when` has held."""
-    is_waived = False
+    is_skipped_by_person = False
     """Whether it is skipped because a person said so."""
     is_repeatable = False
     only_reads = False
     is_in_flight = False
     """Whether it was sent, and has not ended since."""
+    was_sent = False
+    """Whether it is a write that has ever been sent. This outlasts a rerun of that step, or a keep above it."""
     is_cut_short = False
     last_end: Result | None = None
     """Unlike `result`, it outlasts a pause before the next attempt."""
@@ -146,4 +148,4 @@ class Row:
         """As if it had never been reached, but for when it was last heard of, sent anything or wrote anything."""
         below = list(self.subtree())
         kept = {name: max(getattr(row, name) for row in below) for name in ("seq", "sent_seq", "written_seq")}
-        self.__dict__ = vars(Row(self.node, self.address, self.parent)) | kept
+        self.__dict__ = vars(Row(self.node, self.address, self.parent)) | kept | {"was_sent": self.was_sent}

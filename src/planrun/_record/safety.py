@@ -7,7 +7,7 @@ from planrun._plan.nodes import FAIL, Call
 from planrun._plan.results import Effect, Result
 
 
-class Work(Enum):
+class WorkState(Enum):
     """What has become of a step's work."""
 
     UNSENT = "Was never sent"
@@ -48,19 +48,19 @@ class Rules(NamedTuple):
 _YES, _IF_SAFE, _NO = Allowed
 
 TABLE = {
-    Work.UNSENT: Rules(_YES, _YES, _IF_SAFE, _YES, _YES, False),
-    Work.FAILED: Rules(_YES, _IF_SAFE, _IF_SAFE, _YES, _YES, False),
-    Work.BROKEN_OFF: Rules(_IF_SAFE, _IF_SAFE, _IF_SAFE, _YES, _YES, True),
-    Work.REJECTED: Rules(_IF_SAFE, _IF_SAFE, _NO, _YES, _YES, True),
-    Work.DONE: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _YES, True),
-    Work.UNKNOWN: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _NO, True),
+    WorkState.UNSENT: Rules(_YES, _YES, _IF_SAFE, _YES, _YES, False),
+    WorkState.FAILED: Rules(_YES, _IF_SAFE, _IF_SAFE, _YES, _YES, False),
+    WorkState.BROKEN_OFF: Rules(_IF_SAFE, _IF_SAFE, _IF_SAFE, _YES, _YES, True),
+    WorkState.REJECTED: Rules(_IF_SAFE, _IF_SAFE, _NO, _YES, _YES, True),
+    WorkState.DONE: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _YES, True),
+    WorkState.UNKNOWN: Rules(_IF_SAFE, _IF_SAFE, _NO, _NO, _NO, True),
 }
 
-_BY_EFFECT: dict[Effect, Work] = {
-    "none": Work.UNSENT,
-    "stopped": Work.BROKEN_OFF,
-    "finished": Work.BROKEN_OFF,
-    "unknown": Work.UNKNOWN,
+_BY_EFFECT: dict[Effect, WorkState] = {
+    "none": WorkState.UNSENT,
+    "stopped": WorkState.BROKEN_OFF,
+    "finished": WorkState.BROKEN_OFF,
+    "unknown": WorkState.UNKNOWN,
 }
 _REPORTED_BY_A_CALL = ("TOOL_ERROR", "NONZERO_EXIT", "BAD_ARGUMENTS")
 _NOT_A_TASKS_VERDICT = ("TIMEOUT", "CONFLICT", "DISPATCH_FAILED", "NOT_EXECUTABLE")
@@ -82,19 +82,19 @@ def is_repeatable(call: Call, tool: Declared) -> bool:
     return call.idempotent or tool.read_only or tool.idempotent
 
 
-def work_of(result: Result, is_task: bool = False) -> Work:
+def work_of(result: Result, is_task: bool = False) -> WorkState:
     """Of a step or an operator that has ended."""
     if result.effect in ("none", "unknown"):
         return _BY_EFFECT[result.effect]
     if result.ok or result._is_lost:
-        return Work.DONE
+        return WorkState.DONE
     if result._is_rejected:
-        return Work.REJECTED
+        return WorkState.REJECTED
     if result.effect == "finished" and result.failure:
         kind = result.failure.kind
         if kind not in _NOT_A_TASKS_VERDICT if is_task else kind in _REPORTED_BY_A_CALL:
-            return Work.FAILED
-    return Work.BROKEN_OFF
+            return WorkState.FAILED
+    return WorkState.BROKEN_OFF
 
 
 def rules_for(result: Result, is_task: bool = False) -> Rules:

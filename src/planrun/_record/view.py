@@ -96,7 +96,7 @@ class RunView:
         if isinstance(move, NodeEnded):
             self._end(row, move, entry)
             return
-        row.result, row.ended, row.is_waived = None, None, False
+        row.result, row.ended, row.is_skipped_by_person = None, None, False
         if isinstance(move, events.StepStarted):
             if row.is_in_flight:
                 _note_write(row, entry.seq)
@@ -118,7 +118,7 @@ class RunView:
         was_in_flight, row.is_in_flight = row.is_in_flight, False
         row.result = row.last_end = end.result
         row.ended, row.fraction, row.message = entry.time, None, None
-        row.winner, row.is_waived = end.winner, end.choice == "skip"
+        row.winner, row.is_skipped_by_person = end.winner, end.choice == "skip"
         if was_in_flight:
             _note_write(row, entry.seq)
         # A job that may be running still can be asked after, by whoever resumes the run.
@@ -210,6 +210,6 @@ class RunView:
 def _note_write(row: Row, seq: int) -> None:
     """An attempt of this step is over, or is taken to be."""
     if not row.only_reads and row.effect != "none":
-        row.sent_seq = seq
+        row.sent_seq, row.was_sent = seq, True
         if row.rules.has_written:
             row.written_seq = seq

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from planrun._agents.tasks.costs import Budget
 from planrun._engine.controls import Controls
 from planrun._engine.host import Host
+from planrun._engine.locks import Locks, RunLocks
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Node
 from planrun._plan.settings import Limits
@@ -22,11 +23,15 @@ class RunParts(NamedTuple):
     controls: Controls
     run_id: str
     budget: Budget
+    locks: RunLocks
 
 
 class Backend(Protocol):
     @property
     def limits(self) -> Limits: ...
+
+    @property
+    def locks(self) -> Locks: ...
 
     def now(self) -> float: ...
 

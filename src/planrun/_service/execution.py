@@ -152,8 +152,8 @@ class Execution:
         resumption = launch.resumption
         budget = Budget(launch.budget, spent_in(self.earlier))
         evaluator = plan.evaluator.for_run(self.id, (self.earlier or recorder.since(0))[0].time)
-        host = launch.backend.host(RunParts(recorder, evaluator, self.controls, self.id, budget), self._trace)
-        locks = RunLocks(host.locks, self.id, resumption and resumption.holders)
+        locks = RunLocks(launch.backend.locks, self.id, resumption and resumption.holders)
+        host = launch.backend.host(RunParts(recorder, evaluator, self.controls, self.id, budget, locks), self._trace)
         pasts = resumption and resumption.pasts
         interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
         if resumption is None:

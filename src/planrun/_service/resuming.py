@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from planrun._check.check import check_again
 from planrun._check.checked import CheckedPlan
 from planrun._plan.nodes import Call, Json, Node, steps_in, walk
@@ -13,7 +11,7 @@ from planrun._plan.operator import Operator
 from planrun._plan.results import Effect
 from planrun._record.decisions import Decisions
 from planrun._record.events import Entry, StepStarted
-from planrun._record.resume import ResumePlan, Resumption
+from planrun._record.resume import ResumePlan, Resumption, with_reads_marked
 from planrun._steps.context import Shared
 from planrun._tools.catalog import Catalog
 from planrun._tools.provider import Tool, Unavailable
@@ -39,18 +37,14 @@ async def _with_reads_marked(root: Node, entries: Sequence[Entry], catalog: Cata
     """Journal format 1 did not say which steps only read. That matters in a `finally`, and the tools can still tell."""
     operators = (node for node in walk(root) if isinstance(node, Operator))
     in_cleanup = {call.index for node in operators for child in node.cleanup for call in steps_in(child)}
-    starts = {entry.seq: entry.event for entry in entries if isinstance(entry.event, StepStarted)}
-    unmarked = {
-        seq: start
-        for seq, start in starts.items()
+    starts = (entry.event for entry in entries if isinstance(entry.event, StepStarted))
+    caps = {
+        start.cap
+        for start in starts
         if start.node.index in in_cleanup and start.repeatable and not (start.read_only or start.executor)
     }
-    tools = await catalog.resolve({start.cap for start in unmarked.values()})
-    reads = {seq for seq, start in unmarked.items() if isinstance(tool := tools[start.cap], Tool) and tool.read_only}
-    return [
-        replace(each, event=replace(starts[each.seq], read_only=True)) if each.seq in reads else each
-        for each in entries
-    ]
+    tools = await catalog.resolve(caps)
+    return with_reads_marked(entries, [cap for cap, tool in tools.items() if isinstance(tool, Tool) and tool.read_only])
 
 
 async def loss_of(call: Call, job: str | None, shared: Shared) -> Effect | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from planrun._agents.tasks.costs import Budget
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._engine.controls import Controls
-from planrun._engine.locks import Locks
+from planrun._engine.locks import Locks, RunLocks
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
@@ -52,3 +52,4 @@ class Context(NamedTuple):
     controls: Controls
     run_id: str
     budget: Budget
+    locks: RunLocks

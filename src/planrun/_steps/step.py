@@ -1,5 +1,6 @@
 """The one path of a step: evaluate, check, lock, policy, record, send, and perhaps try again."""
 
+import asyncio
 import logging
 import traceback
 from functools import partial
@@ -58,7 +59,7 @@ class Step:
         self._ruling = ALLOWED
         self._effect: Effect = "none"
         """What is known of the present attempt, should planrun itself fail."""
-        self._earlier = past.bearing_on(CANCELED) if past else CANCELED
+        self._earlier = past.carried_into(CANCELED) if past else CANCELED
         """How the attempts before it ended."""
 
     async def run(self, stop: Stop) -> Result:
@@ -144,9 +145,10 @@ class Step:
         ready = await self._prepare(args, stop)
         if isinstance(ready, Result):
             return ready
-        # While a person thinks, the step holds no lock. Afterwards the policy is asked again: night may have fallen.
+        # After a person has answered, the policy is asked again: night may have fallen.
         is_approved = False
         while not (result := await self._send_if_allowed(ready, is_approved, stop)):
+            self._leave_lock_to_others()
             answer = await self._events.ask_approval(ready, self._ruling, stop)
             if answer is None:
                 return stop.result("none")
@@ -156,16 +158,32 @@ class Step:
             is_approved = True
         return result
 
+    def _leave_lock_to_others(self) -> None:
+        if (claim := self._context.locks.claims.get(self._address)) and rules_for(self._earlier).pass_lock:
+            claim.release()
+
+    async def _take_locks(self, writers: asyncio.Lock | None, stop: Stop) -> Result | None:
+        """None once it has its `lock` and its path. A pause may have come meanwhile, and then it holds neither."""
+        controls, attempt = self._context.controls, self._events.attempt
+        while True:
+            if (claim := self._context.locks.claims.get(self._address)) and (refusal := await claim.take(stop)):
+                return refusal
+            if writers and not await stop.acquire(writers):
+                return stop.result("none")
+            if controls.is_idle or not controls.detains(self._address, attempt):
+                return None
+            if writers:
+                writers.release()
+            self._leave_lock_to_others()
+            if await controls.hold(self._call, self._address, stop, attempt) or stop.cause:
+                return stop.result("none")
+
     async def _send_if_allowed(self, ready: Ready, is_approved: bool, stop: Stop) -> Result | None:
         """None if it has to be approved first."""
-        controls, recorder = self._context.controls, self._context.recorder
-        writers = self._shared.locks[ready.writes] if ready.writes else None
-        # A pause may have come while this step waited for its tool, for a person, or to try again.
-        if writers:
-            if not await controls.acquire(writers, self._call, self._address, stop, self._events.attempt):
-                return stop.result("none")
-        elif not controls.is_idle:
-            await controls.hold(self._call, self._address, stop, self._events.attempt)
+        recorder, writers = self._context.recorder, self._shared.locks[ready.writes] if ready.writes else None
+        is_free = self._context.controls.is_idle and not (writers or self._call.lock)
+        if not is_free and (refusal := await self._take_locks(writers, stop)):
+            return refusal
         try:
             if refusal := stop.cause or await self._denial(ready, stop):
                 return refusal

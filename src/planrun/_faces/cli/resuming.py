@@ -4,6 +4,8 @@ import shlex
 import sys
 import time
 from functools import partial
+from shutil import get_terminal_size
+from textwrap import fill
 from typing import Any
 
 from planrun._faces.cli.display import text
@@ -43,14 +45,25 @@ def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget
         return Exit.UNDECIDED
 
 
+def _labelled(label: str, sentences: str) -> str:
+    width = get_terminal_size().columns if sys.stderr.isatty() else sys.maxsize
+    return fill(
+        one_line(sentences, 2000),
+        width,
+        initial_indent=f"  {label:8}",
+        subsequent_indent=" " * 10,
+        break_on_hyphens=False,
+    )
+
+
 def _in_words(needed: DecisionNeeded, command: str) -> str:
     doubts = needed.doubts
     lines = [f"Run {needed.run} needs a decision on {count(len(doubts), 'node')}. Nothing ran."]
     for doubt in doubts[:_MOST_IN_FULL]:
         lines += [f"\n{one_line(doubt.op_id)}: {one_line(doubt.cap or 'an operator')}, effect {doubt.effect}"]
         lines += [] if doubt.args is None else [f"  Args:   {shorten(text.as_json(doubt.args), 2000)}"]
-        lines += [f"  Why:    {one_line(doubt.reason, 2000)}"]
-        lines += [f"  --{choice.action:6}{one_line(choice.meaning, 2000)}" for choice in doubt.choices]
+        lines += [_labelled("Why:", doubt.reason)]
+        lines += [_labelled(f"--{choice.action}", choice.meaning) for choice in doubt.choices]
     if len(doubts) > _MOST_IN_FULL:
         lines.append(f"\n… and {len(doubts) - _MOST_IN_FULL:,} more. --json has them all.")
     each = "it" if len(doubts) == 1 else "each"

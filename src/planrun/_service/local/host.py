@@ -27,6 +27,7 @@ class ThisMachine:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self.limits = shared.limits
+        self.locks = shared.locks
 
     def host(self, parts: RunParts, trace: "RunTrace | None") -> Host:
         return _LocalHost(Context(self._shared, *parts), trace)
@@ -36,7 +37,6 @@ class _LocalHost:
     def __init__(self, context: Context, trace: "RunTrace | None") -> None:
         self._context = context
         self._trace = trace
-        self.locks = context.shared.locks
         self.retry_delay = context.shared.timing.retry_delay
         self.wrong_kind = context.evaluator.wrong_kind
 

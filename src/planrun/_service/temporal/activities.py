@@ -12,6 +12,7 @@ from temporalio.client import Client
 from planrun._agents.tasks.costs import Budget
 from planrun._check.check import check_again
 from planrun._engine.controls import Controls
+from planrun._engine.locks import Locks, RunLocks
 from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
@@ -21,15 +22,15 @@ from planrun._record.past import Past
 from planrun._record.recorder import Recorder
 from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import loss_of
-from planrun._service.temporal.line import Extension, Line
+from planrun._service.temporal.link import StepLog, WorkflowLink
 from planrun._service.temporal.messages import (
     CheckFindings,
     CheckRequest,
     Cursor,
     Done,
     Inventory,
-    Order,
     Page,
+    StepInput,
     WorkerReply,
     WorkerRequest,
 )
@@ -43,7 +44,7 @@ _MOST_PROBLEMS = 500
 
 
 @contextmanager
-def _beating(extension: Extension) -> Iterator[None]:
+def _beating(step_log: StepLog) -> Iterator[None]:
     """A timer and not a task: when a frozen process wakes, timers fire before any step can go on."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
@@ -51,7 +52,7 @@ def _beating(extension: Extension) -> Iterator[None]:
     def beat(before: float) -> None:
         nonlocal timer
         if loop.time() - before > _STALL_SECONDS:
-            extension.stall()
+            step_log.stall()
         timer = loop.call_later(BEAT_SECONDS, beat, loop.time())
         activity.heartbeat()
 
@@ -67,7 +68,7 @@ class Activities:
         self._runs = runs
         self._client = client
         self._name = name
-        self._lines: dict[str, tuple[Line, asyncio.Task[None]]] = {}
+        self._links: dict[str, tuple[WorkflowLink, asyncio.Task[None]]] = {}
         self._steps: set[Controls] = set()
         self._is_closing = False
         self.left_out: dict[str, tuple[str, str]] = {}
@@ -80,50 +81,51 @@ class Activities:
             controls.cancel("its worker was stopped", hurry=hurry)
 
     @activity.defn(name="planrun.step")
-    async def step(self, order: Order) -> Done:
+    async def step(self, step: StepInput) -> Done:
         if self._is_closing:
             return Done([], was_evicted=True)
         controls = Controls(lambda event: recorder.emit(event))
-        with self._extension(order, controls) as extension, _beating(extension):
-            recorder = Recorder(order.run_id, extension, time.time)
+        with self._step_log(step, controls) as step_log, _beating(step_log):
+            recorder = Recorder(step.run_id, step_log, time.time)
             recorder.open()
-            if order.is_stopped:
+            if step.is_stopped:
                 controls.stop.request()
-            evaluator = Evaluator(frozenset({"result", *order.names}), self._runs.shared.limits.expression_cost)
-            context = Context(self._runs.shared, recorder, evaluator, controls, order.run_id, Budget(*order.budget))
-            step = Step(
-                context, order.call, order.call.at().instance(order.op_id), Scope(None, order.names), Past(*order.past)
+            evaluator = Evaluator(frozenset({"result", *step.names}), self._runs.shared.limits.expression_cost)
+            budget, locks = Budget(*step.budget), RunLocks(Locks(), step.run_id)
+            context = Context(self._runs.shared, recorder, evaluator, controls, step.run_id, budget, locks)
+            running_step = Step(
+                context, step.call, step.call.at().instance(step.op_id), Scope(None, step.names), Past(*step.past)
             )
-            running = asyncio.create_task(step.run(controls.stop))
+            running = asyncio.create_task(running_step.run(controls.stop))
             while not running.done():
                 try:
                     await asyncio.wait([running])
                 except asyncio.CancelledError:
-                    extension.drop()
+                    step_log.drop()
             while recorder.is_behind:
-                extension.let_go()
+                step_log.go_ahead()
                 await asyncio.sleep(0)
-            is_cut_short = running.result().state == "canceled" and (self._is_closing or extension.is_dropped)
-            return Done(list(map(flatten, extension.unconfirmed)), is_cut_short)
+            is_cut_short = running.result().state == "canceled" and (self._is_closing or step_log.is_dropped)
+            return Done(list(map(flatten, step_log.unconfirmed)), is_cut_short)
 
     @contextmanager
-    def _extension(self, order: Order, controls: Controls) -> Iterator[Extension]:
-        info, lease = activity.info(), order.lease
+    def _step_log(self, step: StepInput, controls: Controls) -> Iterator[StepLog]:
+        info, lease = activity.info(), step.lease
         key = info.workflow_run_id or ""
-        if key not in self._lines:
-            line = Line(self._client, info.workflow_id or "", key)
-            self._lines[key] = line, asyncio.create_task(line.keep())
-        line, keeping = self._lines[key]
-        line.extensions[lease] = Extension(line, controls, is_sent_once=order.call.until is None)
+        if key not in self._links:
+            link = WorkflowLink(self._client, info.workflow_id or "", key)
+            self._links[key] = link, asyncio.create_task(link.keep())
+        link, keeping = self._links[key]
+        link.step_logs[lease] = StepLog(link, controls, is_sent_once=step.call.until is None)
         self._steps.add(controls)
         try:
-            yield line.extensions[lease]
+            yield link.step_logs[lease]
         finally:
             self._steps.remove(controls)
-            del line.extensions[lease]
-            if not line.extensions:
+            del link.step_logs[lease]
+            if not link.step_logs:
                 keeping.cancel()
-                del self._lines[key]
+                del self._links[key]
 
     @activity.defn(name="planrun.recall")
     async def recall(self, workflow_id: str, cursor: Cursor) -> Page:

@@ -11,7 +11,6 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from planrun._engine.locks import Locks
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.excerpts import names_read
@@ -31,7 +30,15 @@ from planrun._service.backend import RunParts
 from planrun._service.temporal import limits
 from planrun._service.temporal.evaluating import evaluate, ticket_for
 from planrun._service.temporal.lease import Lease, Relay
-from planrun._service.temporal.messages import Done, Order, RunInput, Standing, Standings, home_queue, provider_queue
+from planrun._service.temporal.messages import (
+    Done,
+    RunInput,
+    RunStatus,
+    StepInput,
+    StepStatus,
+    home_queue,
+    provider_queue,
+)
 from planrun._tools.catalog import BUILTINS
 
 LOST_AFTER = timedelta(seconds=12)
@@ -52,8 +59,6 @@ class WorkflowHost:
         self._emit = parts.recorder.emit
         self.wrong_kind = parts.evaluator.wrong_kind
         self.retry_delay = Timing().retry_delay
-        self.locks = Locks()
-        """Never used, since the check refuses locks on Temporal."""
         self._read_only = set(run_input.read_only)
         self._window = asyncio.Semaphore(limits.WINDOW)
         self._evaluating = asyncio.Semaphore(2)
@@ -93,21 +98,21 @@ class WorkflowHost:
             if lease := self._leases.get(number):
                 lease.hear(events)
 
-    def standings(self, numbers: list[int]) -> Standings:
+    def standings(self, numbers: list[int]) -> RunStatus:
         leases = self._leases
         room = (limits.LAST_HISTORY_BYTES - workflow.info().get_current_history_size()) // max(len(leases), 1)
-        return Standings(
-            {number: self._standing(number) for number in numbers},
+        return RunStatus(
+            {number: self._status(number) for number in numbers},
             self._parts.controls.stop.hurry.cause is not None,
             min(room, limits.STEP_BYTES),
             self._signals < limits.PROGRESS_SIGNALS,
         )
 
-    def _standing(self, number: int) -> Standing:
+    def _status(self, number: int) -> StepStatus:
         if lease := self._leases.get(number):
-            return lease.standing()
+            return lease.status()
         stop = self._handed_on.get(number)
-        return Standing(is_handed_on=True) if stop and not stop.cause else Standing(is_stopped=True)
+        return StepStatus(is_handed_on=True) if stop and not stop.cause else StepStatus(is_stopped=True)
 
     async def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Result:
         past, held = past or Past(), list[asyncio.Lock | asyncio.Semaphore]()
@@ -119,9 +124,9 @@ class WorkflowHost:
                 if call.title not in self._read_only and isinstance(path := past.args.get("path"), str):
                     await _enter(self._writers[call.provider, posixpath.normpath(path)], stop, held)
             names = names_read(self._parts.evaluator, [call.until, call.expect], scope)
-            return await self._see_through(call, address, names, stop, past, given_up)
+            return await self._run_with_takeover(call, address, names, stop, past, given_up)
         except Mistake as mistake:
-            return self._ended(call, address, past.bearing_on(bad_arguments(mistake)))
+            return self._ended(call, address, past.carried_into(bad_arguments(mistake)))
         finally:
             for number in given_up:
                 del self._handed_on[number]
@@ -137,26 +142,26 @@ class WorkflowHost:
             return args
         raise Mistake("args is not a JSON object.", "Correct it.")
 
-    async def _see_through(
+    async def _run_with_takeover(
         self, call: Call, address: Address, names: dict[str, Json], stop: Stop, past: Past, given_up: list[int]
     ) -> Result:
         """Hand the step to a worker, and to another if that one is lost and it is safe to."""
         sendings = 0
         for leases in count(1):
             if past.job is None and (refusal := stop.cause or (_NO_ROOM if self._is_full() else None)):
-                return self._ended(call, address, past.bearing_on(refusal))
+                return self._ended(call, address, past.carried_into(refusal))
             was_stopped, number = stop.cause is not None, next(self._numbers)
-            done, was_let_go = await self._lend(number, call, address, names, stop, past)
+            done, may_be_sent = await self._run_activity(number, call, address, names, stop, past)
             row = self._view().row(call, address)
-            if (done and not done.was_evicted) or (was_let_go and row.result and row.result.ok):
+            if (done and not done.was_evicted) or (may_be_sent and row.result and row.result.ok):
                 assert row.result is not None
                 return row.result
             effect = combined_effect((row.effect, past.effect)) if row.is_entered else past.effect
             past = past._replace(effect="unknown" if effect == "unknown" else "none", job=row.job or None)
             if stop.cause and (was_stopped or stop.hurry.cause or not past.job):
                 return self._ended(call, address, stop.result(effect), row)
-            sendings += was_let_go
-            is_safe = not was_let_go or past.job or rules_for_effect(effect).take_over.given(row.is_repeatable)
+            sendings += may_be_sent
+            is_safe = not may_be_sent or past.job or rules_for_effect(effect).take_over.given(row.is_repeatable)
             if not is_safe or sendings > _MOST_TAKEOVERS or leases >= _MOST_LEASES:
                 hint = "Find out what it did. Then resume the run, and decide it."
                 lost = failed("CONNECTION_LOST", "The worker that ran it was lost or stopped.", hint, effect)
@@ -166,14 +171,14 @@ class WorkflowHost:
                 self._handed_on[number] = stop
         raise AssertionError
 
-    async def _lend(
+    async def _run_activity(
         self, number: int, call: Call, address: Address, names: dict[str, Json], stop: Stop, past: Past
     ) -> tuple[Done | None, bool]:
         """One activity, tried once: its end, if it ever reported one, and whether it was let go ahead."""
         parts = self._parts
         # Literal arguments are sent once.
         sent = None, past.effect, None, None, past.args if call.computed else None, past.job
-        order = Order(
+        step = StepInput(
             parts.run_id,
             number,
             call,
@@ -183,7 +188,7 @@ class WorkflowHost:
             (parts.budget.limit, parts.budget.spent),
             bool(stop.cause),
         )
-        if (size := limits.size_of(order)) > limits.PLAN_BYTES:
+        if (size := limits.size_of(step)) > limits.PLAN_BYTES:
             raise Mistake(
                 f"What until and expect read is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal.", "Read less."
             )
@@ -193,21 +198,21 @@ class WorkflowHost:
         is_at_home = call.is_task or call.provider == BUILTINS
         activity: asyncio.Task[Done] = workflow.start_activity(
             "planrun.step",
-            order,
+            step,
             result_type=Done,
             task_queue=home_queue(self._run_input.home) if is_at_home else provider_queue(call.provider),
             # A job that is only to be cancelled must not hold up the run's end for want of a worker.
-            schedule_to_start_timeout=LOST_AFTER if order.is_stopped else None,
+            schedule_to_start_timeout=LOST_AFTER if step.is_stopped else None,
             start_to_close_timeout=_FOR_EVER,
             heartbeat_timeout=LOST_AFTER,
             retry_policy=RetryPolicy(maximum_attempts=1),
-            summary=order.op_id[:100],
+            summary=step.op_id[:100],
         )
-        done = await _outcome(activity, lease, stop, order.is_stopped)
+        done = await _outcome(activity, lease, stop, step.is_stopped)
         del self._leases[number]
         for event in await lease.close(done.events if done else ()):
             emit(event)
-        return done, lease.was_let_go
+        return done, lease.may_be_sent
 
     def _ended(self, call: Call, address: Address, result: Result, row: Row | None = None) -> Result:
         self._emit(NodeEnded(call, address, row.attempt if row else 1, result=result))

@@ -13,7 +13,7 @@ from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
 from planrun._record.events import Asked, Entry, Move, NodeEnded, Progressed, RunEvent, StepStarted
 from planrun._record.flat import Event, unflatten
-from planrun._service.temporal.messages import Standing
+from planrun._service.temporal.messages import StepStatus
 
 # How long a question may wait is for the worker's own config to say.
 _PATIENT = Timing(answer=1e9)
@@ -50,16 +50,16 @@ class Lease:
         self._heard = 0
         self._working: asyncio.Task[None] | None = None
         self._asking: asyncio.Task[None] | None = None
-        self._standing = Standing()
-        self.was_let_go = False
+        self._status = StepStatus()
+        self.may_be_sent = False
         """Whether its step may have been sent."""
 
     @property
     def has_spoken(self) -> bool:
         return self._heard > 0
 
-    def standing(self) -> Standing:
-        return Standing(self._standing.recorded, self._stop.cause is not None, self._standing.answer)
+    def status(self) -> StepStatus:
+        return StepStatus(self._status.recorded, self._stop.cause is not None, self._status.answer)
 
     def hear(self, events: Iterable[Event]) -> None:
         """A worker sends an event again until it is confirmed."""
@@ -82,13 +82,13 @@ class Lease:
             if isinstance(event, Asked):
                 self._asking = asyncio.create_task(self._ask(event, seq))
             elif not (start and self._stop.cause):
-                self.was_let_go = self.was_let_go or isinstance(event, StepStarted)
+                self.may_be_sent = self.may_be_sent or isinstance(event, StepStarted)
                 self._emit(event)
-            self._standing.recorded = seq
+            self._status.recorded = seq
 
     async def _ask(self, question: Asked, seq: int) -> None:
         if answer := await self._controls.ask(question, self._stop, _PATIENT):
-            self._standing.answer = seq, answer
+            self._status.answer = seq, answer
 
     async def close(self, last: Iterable[Event]) -> list[RunEvent]:
         """The events that are still to be emitted. A start that was never confirmed was never sent."""

@@ -92,6 +92,8 @@ class Resuming(Struct):
     leg: int = 0
     """The leg that has the record, if it is not the one before."""
     keep: list[str] = []
+    reads: list[str] = []
+    """The caps that only read, for a record that does not say."""
 
 
 class RunInput(Struct):
@@ -110,7 +112,7 @@ class RunInput(Struct):
     """As its home worker has it."""
 
 
-class Order(Struct):
+class StepInput(Struct):
     """What a step's activity is started with."""
 
     run_id: str
@@ -133,7 +135,7 @@ class Done(Struct):
     """Whether it was cut short because its worker was closing."""
 
 
-class Standing(Struct, omit_defaults=True):
+class StepStatus(Struct, omit_defaults=True):
     """What the workflow has to say to one activity."""
 
     recorded: int = 0
@@ -145,8 +147,8 @@ class Standing(Struct, omit_defaults=True):
     """The workflow has given up on this activity, and another follows its job."""
 
 
-class Standings(Struct):
-    leases: dict[int, Standing]
+class RunStatus(Struct):
+    leases: dict[int, StepStatus]
     is_hurried: bool
     most_bytes: int
     """How large an event the history has room for."""

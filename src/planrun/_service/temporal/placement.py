@@ -84,7 +84,7 @@ class Placement:
             raise PlanError(problems.placed(root))
         for call in (call for call in steps if call.cap):
             if isinstance(tool := tools[call.cap], Tool):
-                call.provider, call.tool = tool.provider, tool.name
+                call.provider, call.tool, call.writes = tool.provider, tool.name, not tool.read_only
             else:
                 problems.add(call.index, "cap", tool.message, tool.hint)
         limits.note_misfits(root, inputs, problems)

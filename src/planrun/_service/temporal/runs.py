@@ -22,7 +22,7 @@ from planrun._plan.wording import shorten
 from planrun._record.decisions import Decisions
 from planrun._record.events import Entry
 from planrun._record.flat import entries_of
-from planrun._record.resume import ResumePlan
+from planrun._record.resume import ResumePlan, with_reads_marked
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.records import Records
 from planrun._service.runs import PassedCheck, Runs, require_usable
@@ -137,7 +137,8 @@ class TemporalRuns(Runs):
             raise JournalError(
                 f"The run {run_id} has over {limits.RECALLED_BYTES:,} bytes of events, too many to resume."
             )
-        entries = list(entries_of(events, before.tree.nodes))
+        reads = sorted({*before.read_only, *(before.resuming.reads if before.resuming else ())})
+        entries = with_reads_marked(list(entries_of(events, before.tree.nodes)), reads)
         resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions)
         for call in resume_plan.steps:
             call.cap = "" if call.is_task else call.title
@@ -150,7 +151,7 @@ class TemporalRuns(Runs):
             )
         resume_plan.resumption(placed.losses)
         budget = before.budget if budget is None else budget
-        resuming = Resuming([*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep])
+        resuming = Resuming([*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep], reads)
         run_input = RunInput(
             run_id,
             before.tree,

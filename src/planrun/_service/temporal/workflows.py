@@ -8,11 +8,12 @@ from temporalio.common import RetryPolicy
 
 from planrun._check.checked import checked_by_workers
 from planrun._engine.host import Host
+from planrun._engine.locks import Locks
 from planrun._plan.nodes import Node
 from planrun._record.decisions import Decisions
 from planrun._record.events import CancelRequested, Entry, RunContinued, RunPaused
 from planrun._record.flat import Event, entries_of
-from planrun._record.resume import ResumePlan, Resumption
+from planrun._record.resume import ResumePlan, Resumption, with_reads_marked
 from planrun._service.backend import RunParts
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.execution import Execution, Launch
@@ -20,7 +21,7 @@ from planrun._service.own_runs import OwnRuns
 from planrun._service.temporal import messages
 from planrun._service.temporal.host import WorkflowHost
 from planrun._service.temporal.limits import ENGINE
-from planrun._service.temporal.messages import Cursor, Page, Resuming, RunInput, Standings, WorkerReply, WorkerRequest
+from planrun._service.temporal.messages import Cursor, Page, Resuming, RunInput, RunStatus, WorkerReply, WorkerRequest
 from planrun._service.temporal.pages import Reader, page_of
 
 _A_MINUTE = timedelta(seconds=60)
@@ -39,6 +40,8 @@ class RunWorkflow:
         self._runs = OwnRuns()
         self._run: Execution | None = None
         self._state = "running"
+        self.locks = Locks()
+        """Never used, since the check refuses locks on Temporal."""
 
     def now(self) -> float:
         return workflow.time()
@@ -82,7 +85,7 @@ class RunWorkflow:
             if not page.has_more:
                 break
         entries, decisions = (
-            list(entries_of(events, run_input.tree.nodes)),
+            with_reads_marked(list(entries_of(events, run_input.tree.nodes)), resuming.reads),
             Decisions(resuming.rerun, resuming.skip, resuming.keep),
         )
         resume_plan = ResumePlan(run_input.run_id, run_input.tree.root, entries, decisions)
@@ -114,7 +117,7 @@ class RunWorkflow:
         self._host.hear(news)
 
     @workflow.query
-    def standings(self, leases: list[int]) -> Standings:
+    def standings(self, leases: list[int]) -> RunStatus:
         return self._host.standings(leases)
 
     @workflow.query(name="brief")

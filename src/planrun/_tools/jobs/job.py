@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from planrun._plan.nodes import Json
 from planrun._plan.results import Effect, Failure, Result, failed, parse_container, with_output
 from planrun._plan.settings import Timing
@@ -76,7 +78,8 @@ class Job:
         # A stop waits for the answer, since only that has the run_id to cancel.
         reply = await self._provider.call(tool, args, self._attempt._replace(grace=self._timing.job_stop))
         if not reply.ok:
-            return reply
+            # If its answer could not be kept, the job may well be running.
+            return replace(reply, effect="unknown") if reply._is_lost and reply.effect != "none" else reply
         answer = reply.data if isinstance(reply.data, dict) else {}
         if isinstance(outcome := answer.get("outcome"), Result):
             return outcome

@@ -1,4 +1,4 @@
-"""A worker's line to one run's workflow, shared by all the steps of that run that it has.
+"""A worker's link to one run's workflow, shared by all the steps of that run that it has.
 
 Events go up in one signal, and one query brings back whether they are recorded, any stop, and any answer. A step is
 sent only once its start is confirmed, so one whose worker fell silent before that has surely not been sent.
@@ -23,7 +23,7 @@ from planrun._plan.wording import shorten
 from planrun._record.events import Asked, Control, Entry, NodeEnded, Progressed, StepStarted
 from planrun._record.flat import Event, flatten
 from planrun._service.temporal.limits import BURST_BYTES, STEP_BYTES, size_of
-from planrun._service.temporal.messages import Standing, Standings
+from planrun._service.temporal.messages import RunStatus, StepStatus
 from planrun._service.temporal.querying import query
 
 _POLL_SECONDS = 0.3
@@ -31,11 +31,11 @@ _PROGRESS_SECONDS = 1
 _RPC = timedelta(seconds=10)
 
 
-class Extension:
-    """One step's end of the line. It is the log of the step's recorder."""
+class StepLog:
+    """One step's end of the link. It is the log of the step's recorder."""
 
-    def __init__(self, line: "Line", controls: Controls, *, is_sent_once: bool) -> None:
-        self._line = line
+    def __init__(self, link: "WorkflowLink", controls: Controls, *, is_sent_once: bool) -> None:
+        self._link = link
         self._is_sent_once = is_sent_once
         self._has_job = False
         self.is_dropped = False
@@ -69,14 +69,14 @@ class Extension:
             # An end goes with the next start, or with the activity's result.
             self.is_urgent = self.is_urgent or not (isinstance(event, NodeEnded) or _is_mere_progress(entry))
         if self.is_urgent:
-            self._line.wake.set()
+            self._link.wake.set()
         if start:
             self._start = start, then
         else:
             then(None)
 
     def _fitted(self, entry: Entry) -> Entry:
-        event, most = entry.event, self._line.most_bytes
+        event, most = entry.event, self._link.most_bytes
         if isinstance(event, Progressed) and event.message:
             event = replace(event, message=shorten(event.message, 1000))
         elif isinstance(event, Asked) and size_of([event.message, event.schema]) > STEP_BYTES:
@@ -98,22 +98,22 @@ class Extension:
         if not self._has_job:
             self._controls.stop.request()
 
-    def take(self, standing: Standing, is_hurried: bool, was_dropped: bool = False) -> None:
+    def take(self, status: StepStatus, is_hurried: bool, was_dropped: bool = False) -> None:
         """`was_dropped` is from before the workflow was asked. One that was terminated still answers as it last did."""
         stop: Stop = self._controls.stop
-        is_given_up = was_dropped or standing.is_handed_on
-        if standing.is_stopped or (is_given_up and not (standing.is_handed_on and self._has_job)):
+        is_given_up = was_dropped or status.is_handed_on
+        if status.is_stopped or (is_given_up and not (status.is_handed_on and self._has_job)):
             stop.request()
             if is_hurried:
                 stop.hurry.request()
-        self.unconfirmed = [event for event in self.unconfirmed if event.seq > standing.recorded]
-        if self._start and standing.recorded >= self._start[0]:
-            self.let_go()
+        self.unconfirmed = [event for event in self.unconfirmed if event.seq > status.recorded]
+        if self._start and status.recorded >= self._start[0]:
+            self.go_ahead()
         for op_id, (question, _) in list(self._controls.waiting.items()):
-            if standing.answer and standing.answer[0] == self._question_seq and self._controls.is_asking(question):
-                self._controls.answer(op_id, standing.answer[1])
+            if status.answer and status.answer[0] == self._question_seq and self._controls.is_asking(question):
+                self._controls.answer(op_id, status.answer[1])
 
-    def let_go(self) -> None:
+    def go_ahead(self) -> None:
         """The start is confirmed, or the step has ended, so nothing waits for a confirmation any more."""
         if self._start:
             (_, then), self._start = self._start, None
@@ -125,12 +125,12 @@ def _is_mere_progress(entry: Entry) -> bool:
     return isinstance(event, Progressed) and event.job is None and event.failure is None and not event.is_warning
 
 
-class Line:
+class WorkflowLink:
     def __init__(self, client: Client, workflow_id: str, run_id: str) -> None:
         self._client = client
         self._workflow = client.get_workflow_handle(workflow_id, run_id=run_id)
         self._execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
-        self.extensions: dict[int, Extension] = {}
+        self.step_logs: dict[int, StepLog] = {}
         self.wake = asyncio.Event()
         self.most_bytes = STEP_BYTES
         self._progress_due = 0.0
@@ -146,33 +146,33 @@ class Line:
                 await self._exchange()
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND:  # The workflow has been terminated.
-                    for extension in self.extensions.values():
-                        extension.take(Standing(is_stopped=True), False)
+                    for step_log in self.step_logs.values():
+                        step_log.take(StepStatus(is_stopped=True), False)
 
     async def _exchange(self) -> None:
         if news := self._news():
             await self._workflow.signal("hear", news, rpc_timeout=_RPC)
             for lease, events in news.items():
-                if extension := self.extensions.get(lease):
-                    extension.sent = events[-1].seq
-                    extension.is_urgent = any(event.seq > extension.sent for event in extension.unconfirmed)
-        if not self.extensions:
+                if step_log := self.step_logs.get(lease):
+                    step_log.sent = events[-1].seq
+                    step_log.is_urgent = any(event.seq > step_log.sent for event in step_log.unconfirmed)
+        if not self.step_logs:
             return
-        dropped = {lease for lease, extension in self.extensions.items() if extension.is_dropped}
-        told = await query(self._client, self._execution, "standings", list(self.extensions), Standings)
+        dropped = {lease for lease, step_log in self.step_logs.items() if step_log.is_dropped}
+        told = await query(self._client, self._execution, "standings", list(self.step_logs), RunStatus)
         self.most_bytes = told.most_bytes
         if not told.wants_progress:
             self._progress_due = float("inf")
-        for lease, standing in told.leases.items():
-            if extension := self.extensions.get(lease):
-                extension.take(standing, told.is_hurried, lease in dropped)
+        for lease, status in told.leases.items():
+            if step_log := self.step_logs.get(lease):
+                step_log.take(status, told.is_hurried, lease in dropped)
 
     def _news(self) -> dict[int, list[Event]]:
         news, size = dict[int, list[Event]](), 0
         is_due = time.monotonic() >= self._progress_due
-        for lease, extension in self.extensions.items():
-            events = [flatten(entry) for entry in extension.unconfirmed if entry.seq > extension.sent]
-            if events and (extension.is_urgent or (is_due and not events[-1].result)):
+        for lease, step_log in self.step_logs.items():
+            events = [flatten(entry) for entry in step_log.unconfirmed if entry.seq > step_log.sent]
+            if events and (step_log.is_urgent or (is_due and not events[-1].result)):
                 if news and size + size_of(events) > BURST_BYTES:
                     self.wake.set()
                     break
