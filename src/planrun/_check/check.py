@@ -178,15 +178,15 @@ class _Rules:
         )
         if not is_marker(args):
             known = fill(args, lambda _: None) if call.computed else args
-            args, unfit = tool._signature.read(known, _computed(call))
+            args, unfit = tool._signature.read(known, _computed(call) if call.computed else ())
             faults += unfit
         for fault in faults:
             self._problems.add(call.index, dotted("args", fault.path), fault.message, fault.hint)
         if not faults and self._shared.policy.rules:
             self._check_policy(call, Ready(tool.cap, args, tool.read_only, False))
-        self._check_polled(call, is_repeatable(call, tool))
-        if may_always_repeat(is_repeatable(call, tool)):
+        if not (race or self._poller or call.until is not None) or may_always_repeat(is_repeatable(call, tool)):
             return
+        self._check_polled(call, is_safe=False)
         if call.until is not None:
             message = f"It calls {tool.cap} again and again, and that is not known to be safe to repeat."
             self._problems.add(call.index, "until", message, _SAY_SO)

@@ -31,11 +31,8 @@ class Controls:
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._going = asyncio.Event()
         self._going.set()
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether nodes have nothing to look at here, as is usual."""
-        return not (self._stop_points or self._pause_points) and self._going.is_set()
+        self.is_idle = True
+        """Whether nodes have nothing to look at here, as is usual. It stays false once anything has been asked."""
 
     def close(self) -> None:
         self.closed = True
@@ -54,12 +51,13 @@ class Controls:
 
     def stop_at(self, op_id: str, when: Moment) -> None:
         if not self.closed:
-            self._stop_points[op_id] = when
+            self._stop_points[op_id], self.is_idle = when, False
             self._emit(events.StopPointSet(op_id, when))
 
     def pause(self, at: str | None = None) -> None:
         if self.closed or self.stop.cause:
             return
+        self.is_idle = False
         if at is not None:
             self._pause_points.add(at)
             self._emit(events.PausePointSet(at))

@@ -6,7 +6,7 @@ TURN = r"\[(?:0|[1-9][0-9]*)\]"
 """How one turn is written."""
 
 
-class Address(Struct, frozen=True, gc=False):
+class Address(Struct, frozen=True, gc=False, cache_hash=True):
     """One instance of a node. People and events write it as `ID`, or in loops as `ID[3][0]`."""
 
     id: str

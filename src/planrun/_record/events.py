@@ -154,7 +154,10 @@ class NodeEnded(Move, frozen=True, kw_only=True):
     """If a person ended it."""
 
 
+_PAUSING = (NodePaused, Asked)
+
+
 def state_after(move: Move) -> State:
     if isinstance(move, NodeEnded):
         return move.result.state
-    return "paused" if isinstance(move, NodePaused | Asked) else "running"
+    return "paused" if isinstance(move, _PAUSING) else "running"

@@ -48,7 +48,8 @@ class LifeCycle:
         self.states |= {address: "succeeded" for address, past in pasts.items() if past.settled and past.settled.ok}
 
     def move(self, move: Move) -> None:
-        state = self.states.get(move.address, "pending")
+        states, address = self.states, move.address
+        state = states.get(address, "pending")
         if type(move) not in MOVES[state]:
             raise IllegalMove(f"{move.address} is {state}, and cannot have the event {type(move).__name__}")
-        self.states[move.address] = state_after(move)
+        states[address] = state_after(move)

@@ -1,6 +1,7 @@
 """Never twice: the one table that says whether a step may be sent again, and whether a plan may go past it."""
 
 from enum import Enum
+from functools import cache
 from typing import NamedTuple, Protocol
 
 from planrun._plan.nodes import FAIL, Call
@@ -106,6 +107,7 @@ def rules_for_effect(effect: Effect) -> Rules:
     return TABLE[_BY_EFFECT[effect]]
 
 
+@cache
 def may_always_repeat(is_safe: bool) -> bool:
     """Whatever becomes of it, as `until` and `race` need."""
     return all(rules.repeat.given(is_safe) for rules in TABLE.values())

@@ -1,5 +1,7 @@
 """A call: find the tool, check the arguments, and hand them to its provider."""
 
+from collections.abc import Awaitable
+
 from msgspec.structs import replace
 
 from planrun._plan.nodes import Call, Json
@@ -7,6 +9,7 @@ from planrun._plan.problems import dotted
 from planrun._plan.results import Result, failed
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import kind_of, shorten
+from planrun._record.safety import is_repeatable
 from planrun._steps.context import Shared
 from planrun._steps.work import Ready
 from planrun._tools.builtins.provider import keeps_secrets
@@ -41,34 +44,29 @@ class CallWork:
         if tool is None:
             return stop.result("none")
         args, faults = tool._signature.read(args)
-        if faults := faults or too_deep(args):
+        if faults := faults or (too_deep(args) if args else []):
             message = " ".join(f"{dotted('args', fault.path)}: {fault.message}" for fault in faults[:_MOST_FAULTS])
             return failed("BAD_ARGUMENTS", message, faults[0].hint, "none")
         # Two calls that each read a file and write it back would lose one of the edits.
         path = None if tool.read_only else args.get("path")
         writes = (tool.provider, shared.workspace.locate(path)) if isinstance(path, str) else None
-        return Ready(
-            shared.tools.cap_of(tool),
-            args,
-            tool.read_only,
-            call.idempotent or tool.read_only or tool.idempotent,
-            None,
-            writes,
-        )
+        return Ready(shared.tools.cap_of(tool), args, tool.read_only, is_repeatable(call, tool), None, writes)
 
     async def send(self, args: dict[str, Json], attempt: Attempt) -> Result:
         tool = self._tool
-        result = without_deep_data(await self._send(tool, args, attempt))
+        result = without_deep_data(await self._sending(tool, args, attempt))
         # A job that could still confirm its stop stays in doubt, so that a resume picks it up.
         is_over = tool.read_only and not (tool.job and tool._confirms_stops)
         return replace(result, effect="stopped") if result.effect == "unknown" and is_over else result
 
-    async def _send(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Result:
+    def _sending(self, tool: Tool, args: dict[str, Json], attempt: Attempt) -> Awaitable[Result]:
         provider = self._shared.tools.provider(tool.provider)
         if attempt.job is not None:
             if not tool.job:
-                return failed("NOT_EXECUTABLE", f"{tool.cap} is no longer a job.", "Check on it by hand.", "unknown")
-            return await self._shared.jobs.pick_up(provider, tool, attempt)
+                raise Unavailable(
+                    failed("NOT_EXECUTABLE", f"{tool.cap} is no longer a job.", "Check on it by hand.", "unknown")
+                )
+            return self._shared.jobs.pick_up(provider, tool, attempt)
         secrets = self._shared.secrets
         if (
             secrets.values
@@ -77,8 +75,8 @@ class CallWork:
         ):
             attempt.report(Progress(message=warning, warning=True))
         if tool.job:
-            return await self._shared.jobs.run(provider, tool, args, attempt)
-        return await provider.call(tool, args, attempt)
+            return self._shared.jobs.run(provider, tool, args, attempt)
+        return provider.call(tool, args, attempt)
 
     def account_for(self, result: Result) -> Result:
         return result

@@ -256,7 +256,7 @@ class Step:
             result = unavailable.result
         except Exception as error:  # noqa: BLE001
             return self._fault(error)  # Here, so that a task is still accounted for.
-        self._effect = combined_effect((before, result.effect))
+        self._effect = result.effect if before == "none" else combined_effect((before, result.effect))
         limit = shared.limits.result_bytes
         if (
             len(result.text) > limit // 4

@@ -63,7 +63,7 @@ class Functions:
                 if isinstance(boxed, Result):
                     return boxed
                 (value,) = boxed
-            if not inspect.isawaitable(value):
+            if not (function.is_coroutine or inspect.isawaitable(value)):
                 return _result_of(tool, value)
             with Interrupt(attempt.stop):
                 return _result_of(tool, await value)

@@ -12,7 +12,7 @@ from planrun._plan.results import Failure, is_failure
 from planrun._plan.wording import shorten
 from planrun._record.outputs import is_computed
 from planrun._record.rows import Row
-from planrun._record.safety import Work, work_of
+from planrun._record.safety import WorkState, work_of
 from planrun._record.view import RunView
 from planrun._tools.catalog import FUNCTIONS
 
@@ -93,7 +93,7 @@ def has_acted(row: Row) -> bool:
 
 
 def side_effect_told(row: Row) -> dict[str, Any]:
-    is_done = row.result is not None and work_of(row.result, row.is_task) is Work.DONE
+    is_done = row.result is not None and work_of(row.result, row.is_task) is WorkState.DONE
     told = {"op_id": row.op_id} | _named(row) | _arguments(row, _ARGUMENT)
     return told | {"outcome": "done" if is_done else "may have happened"}
 

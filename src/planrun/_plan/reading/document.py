@@ -13,6 +13,8 @@ from planrun._plan.reading.text import decode
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import encodable
 
+_CONTAINERS = (dict, list, tuple, Mapping)
+
 
 def read_document(source: Mapping[str, Json] | str | bytes, limits: Limits, is_yaml: bool = False) -> Json:
     document: Json = source
@@ -64,7 +66,7 @@ class _Measure:
 
     def size(self, value: Json) -> tuple[int, int]:
         """Its bytes, and how many levels deep it goes."""
-        if not isinstance(value, dict | list | tuple | Mapping):
+        if not isinstance(value, _CONTAINERS):
             if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
                 return 1, 0
             what = value if isinstance(value, float) else f"a {type(value).__name__}"
@@ -76,7 +78,7 @@ class _Measure:
         if total:
             return total, levels
         total = 1 + max(len(value), 1)
-        for key, item in enumerate(value) if isinstance(value, list | tuple) else value.items():
+        for key, item in enumerate(value) if isinstance(value, (list, tuple)) else value.items():
             total += len(key) + 3 if isinstance(key, str) else 0
             if type(item) is str:
                 total += len(item) + 2
