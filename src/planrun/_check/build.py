@@ -64,6 +64,7 @@ class _Builder:
         self._ops = self._kinds.keys() - {TASK}
         self._count = 0
         self._saved_bytes = 0
+        self._is_in_undo = False
         self._files: list[_File] = []
         self._open: list[_File] = []
 
@@ -102,6 +103,17 @@ class _Builder:
             hint = "A tool's arguments go under args." if op == "do" else "Move it there."
             self._problems.add(index, "inputs", "Only the root of a plan can declare inputs.", hint)
             node.inputs = None
+        undo, node.undo = node.undo, None
+        node = self._with_children(node, raw, depth)
+        if undo is not None:
+            if self._is_in_undo and len(self._open) == 1:  # A saved plan's are simply never run there.
+                self._problems.add(index, "undo", "An undo cannot have an undo of its own.", "Leave it out.")
+            outer, self._is_in_undo = self._is_in_undo, True
+            node.undo = self.build(undo, depth + 1)
+            self._is_in_undo = outer
+        return node
+
+    def _with_children(self, node: Node, raw: dict[str, Json], depth: int) -> Node:
         call = node if isinstance(node, Call) and node.cap.startswith(_SAVED) else None
         if call and (saved := self._find_saved(call.cap.removeprefix(_SAVED))):
             self._check_polling(call, raw)

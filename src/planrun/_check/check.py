@@ -126,6 +126,8 @@ class _Rules:
                 f"It is inside {locked_by.op_id}, which holds the lock {locked_by.lock!r}; two runs could deadlock."
             )
             self._problems.add(node.index, "lock", message, "Keep one of the two locks.")
+        if node.undo:
+            self._visit_undo(node.undo, locked_by)
         if isinstance(node, Call):
             if node.index in self._steps and node.is_task:
                 self._check_task(node, race, wins)
@@ -143,6 +145,12 @@ class _Rules:
         for child in node.cleanup:
             self.visit(child, locked_by, race, wins=race is None)
         self._poller = outer
+
+    def _visit_undo(self, undo: Node, locked_by: Node | None) -> None:
+        """It runs once, and later, so neither a race nor an `until` around its step bears on it."""
+        poller, self._poller = self._poller, None
+        self.visit(undo, locked_by, None, wins=True)
+        self._poller = poller
 
     def _check_saved_plan(self, call: SavedPlan) -> None:
         if not any(step.index in self._steps for step in steps_in(call)):

@@ -97,6 +97,8 @@ class _Checker:
             node.read(self)
         if node.expect is not None:
             self._test_result("expect", node.expect)
+        if node.undo:
+            self._read_undo(node, node.undo)
         if node.bind:
             self._bind(node.bind, self._results.of(node, self._sees_failures))
         if isinstance(node, Operator):
@@ -116,6 +118,12 @@ class _Checker:
             self._look_for_placeholders("args", call.args)
         if call.until is not None:
             self._test_result("until", call.until)
+
+    def _read_undo(self, node: Node, undo: Node) -> None:
+        was_needed, self._is_needed = self._is_needed, False
+        with self._names.seeing({"result": self._results.of(node, False)}):
+            self.visit(undo)
+        self._is_needed = was_needed
 
     def _test_result(self, key: str, template: Json) -> None:
         with self._names.seeing({"result": self._results.of(self._node, False)}):

@@ -13,7 +13,7 @@ class Address(Struct, frozen=True, gc=False, cache_hash=True):
     turns: tuple[int, ...] = ()
     """For each loop around the node, the outermost first."""
     copy: int = 0
-    """Over gRPC one node may have several parents, and is in the tree once for each."""
+    """Tells apart the nodes that share an id: one in each revision of a plan, or over gRPC, one for each parent."""
 
     def __str__(self) -> str:
         return self.id + "".join(f"[{turn}]" for turn in self.turns) if self.turns else self.id

@@ -100,6 +100,21 @@ def _names(value: Json) -> Json:
     return {_name(name): template for name, template in value.items()}
 
 
+def _word(word: str) -> Callable[[Json], str]:
+    def read(value: Json) -> str:
+        if value == word:
+            return word
+        raise _wrong(value, repr(word), "Or leave it out.")
+
+    return read
+
+
+def _node(value: Json) -> Json:
+    if isinstance(value, dict):
+        return value
+    raise _wrong(value, "one node", "Put several in a sequence.")
+
+
 def _nodes(value: Json) -> Json:
     if isinstance(value, list):
         return value
@@ -190,6 +205,7 @@ COMMON = {
     "timeout": Key(seconds_of, _TIME, 'Seconds, or "90s", "5m". One attempt of a call; the whole of an operator.'),
     "lock": Key(_label, _LABEL, "Nodes that share this name run one at a time."),
     "expect": expression_key(bool, "CEL over result, once the node has succeeded. If false, the node fails."),
+    "on_resume": Key(_word("rerun"), {"const": "rerun"}, "For a node that sets up a session: every resume runs it."),
     "inputs": Key(
         read_declarations,
         {"type": "object", "additionalProperties": {"type": "object"}},
@@ -199,9 +215,11 @@ COMMON = {
 OPERATOR = {
     "children": Key(_nodes, _NODES, "The nodes to run."),
     "result": Key(_expression(), {}, "CEL over the children's names. Its value is the operator's data."),
+    "on_failure": Key(_word("undo"), {"const": "undo"}, "If it fails or times out, its done steps are undone."),
     "finally": Key(_nodes, _NODES, "Nodes that run afterwards, however the operator ended.", "cleanup"),
 }
 ATTEMPTS = {
+    "undo": Key(_node, {"$ref": "#/$defs/node"}, "A node that takes this step back. It sees the step's result."),
     "idempotent": Key(_flag, _BOOLEAN, "True says that the step is safe to repeat."),
     "retry": Key(whole_number(0), {"type": "integer", "minimum": 0}, "Extra attempts, where a repeat is safe."),
 }

@@ -22,7 +22,7 @@ FAIL = "executor.fail"
 class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
     op: ClassVar[str]
     index: int
-    """The node's place in the tree: parents first, children before `finally`, from 0."""
+    """The node's place in the tree: parents first, children before `finally` or `undo`, from 0."""
     op_id: str = ""
     copy: int = 0
     description: str = ""
@@ -31,6 +31,9 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
     timeout: float | None = None
     lock: str | None = None
     expect: Json = None
+    on_resume: str | None = None
+    undo: "Node | None" = None
+    """Only what is written as a `do` has one."""
     inputs: dict[str, Json] | None = None
     """On the root of a plan, the JSON Schema of each input."""
 
@@ -43,11 +46,11 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
 
     def parts(self) -> "Sequence[tuple[str, Sequence[Node]]]":
         """The nodes directly below it, by the key that they stand under."""
-        return ()
+        return (("undo", (self.undo,)),) if self.undo else ()
 
     def place_of(self, key: str, number: int) -> str:
         """How a problem's place goes on from here to one of those."""
-        return f"{key}[{number}]."
+        return "undo." if key == "undo" else f"{key}[{number}]."
 
 
 class Call(Node, kw_only=True, tag="do"):

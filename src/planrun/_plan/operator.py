@@ -120,10 +120,11 @@ class Operator(Node, kw_only=True):
 
     children: list[Node] = []  # noqa: RUF012
     result: Json = None
+    on_failure: str | None = None
     cleanup: list[Node] = field(default=[], name="finally")
 
     def parts(self) -> Sequence[tuple[str, Sequence[Node]]]:
-        return ("children", self.children), ("finally", self.cleanup)
+        return ("children", self.children), ("finally", self.cleanup), *super().parts()
 
     @property
     def is_loop(self) -> bool:

@@ -56,7 +56,7 @@ class SavedPlan(Operator, kw_only=True, tag="plan"):
         ]
 
     def place_of(self, key: str, number: int) -> str:
-        return f"cap, in {self.file}: "
+        return f"cap, in {self.file}: " if key == "children" else super().place_of(key, number)
 
     def faults(self, limits: Limits) -> Iterator[Fault]:
         computed = list(markers(self.args))
