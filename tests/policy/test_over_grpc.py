@@ -15,6 +15,9 @@ reason = "Not that."
 [[policy]]
 when = "has(args.risky)"
 action = "ask"
+[[policy]]
+when = "has(args.late) && 'executor.read_file' in seen || has(args.after) && 's.act' in sources"
+action = "deny"
 """
 
 
@@ -33,6 +36,16 @@ def test_a_denied_call_fails_when_it_is_reached(face):
 
 def test_the_builtins_have_their_usual_names_whatever_the_id(face):
     assert "policy denies" in face.call(wire.builtin("w", "write_file", {"path": "a", "content": ""}, "own")).error
+
+
+def test_flows_call_earlier_steps_by_their_usual_names(face):
+    (face.workspace / "note").touch()
+    read = wire.builtin("r", "read_file", {"path": "note"}, "own")
+    assert face.run(wire.sequence("S", act("a", late=True), read, act("b", late=True))).states == (
+        "a SUCCEEDED, r SUCCEEDED, b FAILED, S FAILED"
+    )
+    assert not face.run(wire.parallel("P", act("a"), act("b", after=True))).any_failed
+    assert "policy denies" in face.run(wire.sequence("S", act("a"), act("b", after=True))).leaf("b").error
 
 
 def test_with_preflight_nothing_runs(tmp_path_factory):

@@ -1,11 +1,12 @@
 """The check: everything that can be known about a plan before its first step."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from planrun._agents.tasks.arguments import task_faults
 from planrun._check.build import build_plan
 from planrun._check.checked import CheckedPlan
 from planrun._check.expressions import Facts, check_expressions
+from planrun._check.flows import find_flows
 from planrun._check.names import names_in
 from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._journal.ledger import Ledger
@@ -20,6 +21,7 @@ from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._record.safety import is_repeatable, may_always_repeat
 from planrun._steps.context import Shared
+from planrun._steps.policy import FlowOf, no_flow
 from planrun._steps.work import Ready
 from planrun._tools.builtins.provider import builtin_faults
 from planrun._tools.catalog import BUILTINS, Catalog, Unlisted
@@ -28,12 +30,17 @@ from planrun._tools.provider import Tool
 _SAY_SO = "If it is, add idempotent: true."
 
 
-async def check_plan(document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared) -> CheckedPlan:
-    """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem."""
+async def check_plan(
+    document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, *, earlier: Sequence[Node] = ()
+) -> CheckedPlan:
+    """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem.
+
+    `earlier` are the revisions that the run has had before this plan, oldest first.
+    """
     problems = Problems()
     root = build_plan(document, shared.limits, problems, catalog.find_saved)
     given = inputs_for(root, document, inputs, shared.limits, problems)
-    return await _check(root, steps_in(root), given, catalog, shared, problems)
+    return await _check(root, steps_in(root), given, catalog, shared, problems, earlier=earlier)
 
 
 def inputs_for(
@@ -51,12 +58,23 @@ def inputs_for(
 
 
 async def check_again(
-    root: Node, steps: list[Call], inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, is_resumed: bool = True
+    root: Node,
+    steps: list[Call],
+    inputs: Mapping[str, Json],
+    catalog: Catalog,
+    shared: Shared,
+    is_resumed: bool = True,
+    *,
+    earlier: Sequence[Node] = (),
+    started: Sequence[str] = (),
 ) -> CheckedPlan:
-    """For the steps that a resumed run has left. Tools, executors, secrets and the policy may have changed."""
+    """For the steps that a resumed run has left. Tools, executors, secrets and the policy may have changed.
+
+    `started` are the caps that its record shows to have been sent.
+    """
     for call in steps:
         call.cap = "" if call.is_task else call.title
-    return await _check(root, steps, inputs, catalog, shared, Problems(), is_resumed)
+    return await _check(root, steps, inputs, catalog, shared, Problems(), is_resumed, earlier=earlier, started=started)
 
 
 async def _check(
@@ -67,6 +85,9 @@ async def _check(
     shared: Shared,
     problems: Problems,
     is_resumed: bool = False,
+    *,
+    earlier: Sequence[Node] = (),
+    started: Sequence[str] = (),
 ) -> CheckedPlan:
     evaluator = Evaluator(names_in(root), shared.limits.expression_cost)
     tools = await _find_tools([call for call in steps if call.cap], catalog, shared, problems)
@@ -75,9 +96,10 @@ async def _check(
         await shared.dispatcher.ledger_store.transact(
             lambda ledger: _find_executors(tasks, ledger, shared, problems), writing=False
         )
-    _Rules(steps, tools, shared, problems).visit(root, locked_by=None, race=None, wins=True)
+    flow_of = find_flows(root, evaluator, earlier=earlier, started=started) if shared.policy.reads_flows else no_flow
+    _Rules(steps, tools, shared, flow_of, problems).visit(root, locked_by=None, race=None, wins=True)
     problems.raise_if_any(root)
-    return CheckedPlan(root, inputs, evaluator, problems.warnings(root))
+    return CheckedPlan(root, inputs, evaluator, problems.warnings(root), flow_of)
 
 
 async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, problems: Problems) -> dict[str, Tool]:
@@ -112,7 +134,10 @@ def _find_executors(tasks: list[Call], ledger: Ledger, shared: Shared, problems:
 
 
 class _Rules:
-    def __init__(self, steps: Iterable[Call], tools: Mapping[str, Tool], shared: Shared, problems: Problems) -> None:
+    def __init__(
+        self, steps: Iterable[Call], tools: Mapping[str, Tool], shared: Shared, flow_of: FlowOf, problems: Problems
+    ) -> None:
+        self._flow_of = flow_of
         self._steps = {call.index for call in steps}
         self._tools = tools
         self._shared = shared
@@ -203,7 +228,7 @@ class _Rules:
             self._problems.add(call.index, "", message, f"{_SAY_SO} If not, use a fallback.")
 
     def _check_policy(self, call: Call, ready: Ready) -> None:
-        ruling = self._shared.policy.foresee(ready, _computed(call))
+        ruling = self._shared.policy.foresee(ready, _computed(call), self._flow_of(call))
         if ruling.action == "deny" and (failure := ruling.denial(ready.cap).failure):
             self._problems.add(call.index, "", failure.message, failure.hint)
 

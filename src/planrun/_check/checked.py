@@ -7,6 +7,7 @@ from planrun._check.names import names_in
 from planrun._plan.errors import Problem
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Json, Node
+from planrun._steps.policy import FlowOf, no_flow
 
 
 class CheckedPlan(NamedTuple):
@@ -14,6 +15,8 @@ class CheckedPlan(NamedTuple):
     inputs: Mapping[str, Json]
     evaluator: Evaluator
     warnings: Sequence[Problem] = ()
+    flow_of: FlowOf = no_flow
+    """Flows are worked out only for a policy that reads them."""
 
 
 def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: int) -> CheckedPlan:
@@ -21,9 +24,9 @@ def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: 
     return CheckedPlan(root, inputs, Evaluator(names_in(root), expression_cost))
 
 
-def checked_step_by_step(root: Node) -> CheckedPlan:
+def checked_step_by_step(root: Node, flow_of: FlowOf) -> CheckedPlan:
     """For a plan that came over gRPC. It has no expressions, and Robonix looks each call up when it is reached."""
-    return CheckedPlan(root, {}, Evaluator(frozenset()))
+    return CheckedPlan(root, {}, Evaluator(frozenset()), flow_of=flow_of)
 
 
 def only_to_abandon(root: Node) -> CheckedPlan:

@@ -176,6 +176,12 @@ class _Checker:
     def unknown(self) -> Type:
         return DYN
 
+    def variable(self, first: Type | None) -> Type:
+        return DYN
+
+    def assign(self, variable: Type, value: Type) -> None:
+        """A variable may have any type."""
+
     @contextmanager
     def apart(self) -> Iterator[None]:
         outer, self._is_apart = self._names, True

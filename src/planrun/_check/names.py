@@ -131,7 +131,7 @@ class _TurnNames:
     def _pass_over(self, *_: object, **__: object) -> None:
         pass
 
-    value = item_of = in_order = side_by_side = unknown = _pass_over
+    value = item_of = in_order = side_by_side = unknown = variable = assign = _pass_over
     apart = nullcontext
 
     @contextmanager

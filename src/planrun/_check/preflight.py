@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from planrun._check.checked import CheckedPlan
 from planrun._plan.nodes import Node, steps_in
 from planrun._plan.results import Result
 from planrun._plan.stop import Stop
@@ -11,15 +12,15 @@ from planrun._steps.call_work import CallWork
 from planrun._steps.context import Shared
 
 
-async def preflight(root: Node, shared: Shared, emit: Callable[[RunEvent], None], stop: Stop) -> Result | None:
+async def preflight(plan: CheckedPlan, shared: Shared, emit: Callable[[RunEvent], None], stop: Stop) -> Result | None:
     """A bad call ends, with its ancestors, the root last."""
-    calls = steps_in(root)
+    calls = steps_in(plan.root)
     prepared = await asyncio.gather(*(CallWork(shared, call).prepare(call.args, stop) for call in calls))
     bad, rules = {}, {}
     for call, each in zip(calls, prepared, strict=True):
         if isinstance(each, Result):
             bad[call.index] = shared.secrets.redact_result(each)
-        elif (ruling := shared.policy.foresee(each, ())).action == "deny":
+        elif (ruling := shared.policy.foresee(each, (), plan.flow_of(call))).action == "deny":
             bad[call.index], rules[call.index] = ruling.denial(each.cap), ruling.rule
 
     def end(node: Node) -> Result | None:
@@ -29,4 +30,4 @@ async def preflight(root: Node, shared: Shared, emit: Callable[[RunEvent], None]
             emit(NodeEnded(node, node.at(), result=result, rule=rules.get(node.index)))
         return result
 
-    return None if stop.cause else end(root)
+    return None if stop.cause else end(plan.root)

@@ -105,6 +105,11 @@ class Reader(Protocol[_T]):
     def unknown(self) -> _T:
         """For a value of which nothing can be known."""
 
+    def variable(self, first: _T | None) -> _T:
+        """For a name that a loop gives one value in its first turn, and others by `assign`."""
+
+    def assign(self, variable: _T, value: _T) -> None: ...
+
 
 class Operator(Node, kw_only=True):
     about: ClassVar[str]
@@ -134,6 +139,11 @@ class Operator(Node, kw_only=True):
     @property
     def repeats_steps(self) -> bool:
         """Whether it sends the same steps again and again, so that each has to be safe to repeat."""
+        return False
+
+    @property
+    def has_independent_branches(self) -> bool:
+        """Whether no child can keep another from running, as they run side by side."""
         return False
 
     @property

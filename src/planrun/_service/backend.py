@@ -10,6 +10,7 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.nodes import Node
 from planrun._plan.settings import Limits
 from planrun._record.recorder import Recorder
+from planrun._steps.policy import FlowOf
 
 if TYPE_CHECKING:
     from planrun._tracing.run_trace import RunTrace
@@ -24,6 +25,7 @@ class RunParts(NamedTuple):
     run_id: str
     budget: Budget
     locks: RunLocks
+    flow_of: FlowOf
 
 
 class Backend(Protocol):

@@ -145,15 +145,14 @@ class Execution:
 
     async def _interpret(self) -> Result:
         plan, launch, recorder = self._plan, self._launch, self._recorder
-        if launch.preflight and (
-            bad := await preflight(plan.root, launch.preflight, recorder.emit, self.controls.stop)
-        ):
+        if launch.preflight and (bad := await preflight(plan, launch.preflight, recorder.emit, self.controls.stop)):
             return bad
         resumption = launch.resumption
         budget = Budget(launch.budget, spent_in(self.earlier))
         evaluator = plan.evaluator.for_run(self.id, (self.earlier or recorder.since(0))[0].time)
         locks = RunLocks(launch.backend.locks, self.id, resumption and resumption.holders)
-        host = launch.backend.host(RunParts(recorder, evaluator, self.controls, self.id, budget, locks), self._trace)
+        parts = RunParts(recorder, evaluator, self.controls, self.id, budget, locks, plan.flow_of)
+        host = launch.backend.host(parts, self._trace)
         pasts = resumption and resumption.pasts
         interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
         if resumption is None:

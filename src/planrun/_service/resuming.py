@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from planrun._check.check import check_again
 from planrun._check.checked import CheckedPlan
+from planrun._check.flows import caps_started
 from planrun._plan.nodes import Call, Json, Node, steps_in, walk
 from planrun._plan.operator import Operator
 from planrun._plan.results import Effect
@@ -28,7 +29,7 @@ async def plan_resumption(
 ) -> tuple[CheckedPlan, Resumption]:
     """Sends nothing but status calls. Raises PlanError or DecisionNeeded."""
     resume_plan = ResumePlan(run_id, root, await _with_reads_marked(root, entries, catalog), decisions)
-    plan = await check_again(root, resume_plan.steps, inputs, catalog, shared)
+    plan = await check_again(root, resume_plan.steps, inputs, catalog, shared, started=caps_started(entries))
     losses = await asyncio.gather(*(loss_of(job.call, job.past.job, shared) for job in resume_plan.jobs))
     return plan, resume_plan.resumption(losses)
 

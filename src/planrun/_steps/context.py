@@ -10,7 +10,7 @@ from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.secrets import Secrets
 from planrun._plan.settings import Limits, Timing
 from planrun._record.recorder import Recorder
-from planrun._steps.policy import Policy
+from planrun._steps.policy import FlowOf, Policy
 from planrun._tools.builtins.workspace import Workspace
 from planrun._tools.jobs.runner import Jobs
 from planrun._tools.provider import Provider, Tool
@@ -53,3 +53,4 @@ class Context(NamedTuple):
     run_id: str
     budget: Budget
     locks: RunLocks
+    flow_of: FlowOf

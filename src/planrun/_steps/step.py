@@ -206,7 +206,7 @@ class Step:
     async def _denial(self, ready: Ready, stop: Stop) -> Result | None:
         if self._shared.policy.rules:
             try:
-                self._ruling = await self._shared.policy.decide(ready, stop)
+                self._ruling = await self._shared.policy.decide(ready, stop, self._context.flow_of(self._call))
             except Stopped as stopped:
                 return stopped.cause
         return self._ruling.denial(ready.cap) if self._ruling.action == "deny" else None

@@ -19,6 +19,10 @@ class Parallel(Operator, kw_only=True, tag="parallel"):
     fail_fast: bool = False
 
     @property
+    def has_independent_branches(self) -> bool:
+        return not self.fail_fast and self.max_parallel is None
+
+    @property
     def heading(self) -> list[str]:
         return [self.op] if self.max_parallel in (None, 1) else [self.op, f"{self.max_parallel} at once"]
 

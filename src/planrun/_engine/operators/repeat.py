@@ -55,12 +55,13 @@ class Repeat(Operator, kw_only=True, tag="repeat"):
 
     def read(self, reader: Reader[_T]) -> None:
         first = {name: reader.value(f"with.{name}", template) for name, template in self.first.items()}
-        with reader.turn(first | {name: reader.unknown() for name in self.next}):
+        carried = {name: reader.variable(first.get(name)) for name in self.next}
+        with reader.turn(first | carried):
             reader.in_order(self.children)
             reader.value("result", self.result)
             reader.value("until", self.until, bool)
             for name, template in self.next.items():
-                reader.value(f"next.{name}", template)
+                reader.assign(carried[name], reader.value(f"next.{name}", template))
 
     async def run(self, frame: Frame) -> Result:
         names, results = await _values(frame, "with", self.first), list[Result]()

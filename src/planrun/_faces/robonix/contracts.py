@@ -4,10 +4,14 @@ from dataclasses import replace
 from typing import Protocol
 
 from planrun._faces.robonix.builtins import RobonixBuiltins
+from planrun._plan.nodes import Call
 from planrun._plan.results import failed
 from planrun._plan.wording import suggest
 from planrun._tools.catalog import BUILTINS, Catalog
 from planrun._tools.provider import Provider, Tool, Unavailable
+
+# Twice what MCP allows a tool's name.
+_LONGEST_NAME = 256
 
 
 class Directory(Protocol):
@@ -18,6 +22,9 @@ class Directory(Protocol):
     def provider(self, name: str) -> Provider: ...
 
     def cap_of(self, tool: Tool) -> str: ...
+
+    def names_for(self, contract: str) -> list[str]:
+        """What the tool of this contract id may be called, in its cap."""
 
     async def document(self, provider: str) -> str: ...
 
@@ -55,6 +62,12 @@ class Contracts:
             return f"{BUILTINS}.{tool.name}"
         return self._others.cap_of(tool)
 
+    def caps_of(self, call: Call) -> list[str]:
+        """One of these is its cap. Flows need that before any provider has been asked."""
+        if call.provider == self._own_id:
+            return [f"{BUILTINS}.{call.tool.rpartition('/')[2]}"]
+        return [f"{call.provider}.{name}" for name in self._others.names_for(call.tool)]
+
 
 class ServersFile:
     """With no Atlas, a provider id names a server, and a contract id is or ends in the name of one of its tools."""
@@ -68,6 +81,10 @@ class ServersFile:
 
     def cap_of(self, tool: Tool) -> str:
         return tool.cap
+
+    def names_for(self, contract: str) -> list[str]:
+        parts = contract[-_LONGEST_NAME:].split("/")
+        return ["/".join(parts[first:]) for first in range(len(parts))]
 
     async def document(self, provider: str) -> str:
         return await self._catalog.document(provider)

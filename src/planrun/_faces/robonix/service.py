@@ -41,7 +41,8 @@ class Service:
         # Its control reaches this server's plans alone: a planner's "cancel all" is not meant for a person's runs.
         self._own = runs.own
         self.builtins = RobonixBuiltins(own_id, runs.builtins_for_server(directory.document), runs.secrets)
-        self._served = ServedRuns(runs, identity, Contracts(own_id, self.builtins, directory), preflight)
+        contracts = Contracts(own_id, self.builtins, directory)
+        self._served = ServedRuns(runs, identity, contracts, contracts.caps_of, preflight)
         self.stopping = False
         self.atlas_trouble: Callable[[], str] = lambda: ""
 

@@ -1,11 +1,12 @@
 """The runs of a gRPC server. They have its own providers, and their planner decides what follows a failure."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from planrun._check.checked import checked_step_by_step, only_to_abandon
+from planrun._check.flows import find_flows
 from planrun._journal.reopening import left_by
-from planrun._plan.nodes import Node
+from planrun._plan.nodes import Call, Node
 from planrun._record.resume import plan_abandonment
 from planrun._record.view import RunView
 from planrun._service.control.listing import Op
@@ -14,11 +15,18 @@ from planrun._service.local.host import ThisMachine
 from planrun._service.local.runs import LocalRuns, begun
 from planrun._service.runs import LiveRun
 from planrun._steps.context import Tools
+from planrun._steps.policy import no_flow
 
 
 class ServedRuns:
-    def __init__(self, runs: LocalRuns, name: str, tools: Tools, preflight: bool) -> None:
-        """By `name` the server knows the runs that it left, if it dies and is started again."""
+    def __init__(
+        self, runs: LocalRuns, name: str, tools: Tools, caps_of: Callable[[Call], Sequence[str]], preflight: bool
+    ) -> None:
+        """By `name` the server knows the runs that it left, if it dies and is started again.
+
+        `caps_of` gives what the policy may come to call a step whose tool has not been looked up.
+        """
+        self._caps_of = caps_of
         self._runs = runs
         self._name = name
         shared = runs.shared._replace(tools=tools, call_grace=runs.config.timing.job_stop)
@@ -28,7 +36,8 @@ class ServedRuns:
     async def start(self, root: Node, label: str, ops: Callable[[RunView], list[Op]]) -> LiveRun:
         """The run goes on even if its caller is cancelled. Raises JournalError."""
         launch = Launch(self._backend, label, ops, self._preflight, server=self._name)
-        run = self._runs.launch(checked_step_by_step(root), launch)
+        flow_of = find_flows(root, caps_of=self._caps_of) if self._runs.shared.policy.reads_flows else no_flow
+        run = self._runs.launch(checked_step_by_step(root, flow_of), launch)
         await run.begun()
         return run
 

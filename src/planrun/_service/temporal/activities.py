@@ -17,11 +17,13 @@ from planrun._plan.errors import Mistake, PlanError
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import steps_in
+from planrun._plan.stop import Interrupt, Stop
 from planrun._record.flat import flatten
 from planrun._record.past import Past
 from planrun._record.recorder import Recorder
 from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import loss_of
+from planrun._service.temporal.flows import WorkflowFlows
 from planrun._service.temporal.link import StepLog, WorkflowLink
 from planrun._service.temporal.messages import (
     CheckFindings,
@@ -35,6 +37,7 @@ from planrun._service.temporal.messages import (
     WorkerRequest,
 )
 from planrun._steps.context import Context
+from planrun._steps.policy import FlowOf, no_flow
 from planrun._steps.step import Step
 
 BEAT_SECONDS = 2
@@ -68,6 +71,7 @@ class Activities:
         self._runs = runs
         self._client = client
         self._name = name
+        self._flows = WorkflowFlows(client)
         self._links: dict[str, tuple[WorkflowLink, asyncio.Task[None]]] = {}
         self._steps: set[Controls] = set()
         self._is_closing = False
@@ -91,8 +95,9 @@ class Activities:
             if step.is_stopped:
                 controls.stop.request()
             evaluator = Evaluator(frozenset({"result", *step.names}), self._runs.shared.limits.expression_cost)
+            flow_of = await self._flows_for_policy(controls.stop)
             budget, locks = Budget(*step.budget), RunLocks(Locks(), step.run_id)
-            context = Context(self._runs.shared, recorder, evaluator, controls, step.run_id, budget, locks)
+            context = Context(self._runs.shared, recorder, evaluator, controls, step.run_id, budget, locks, flow_of)
             running_step = Step(
                 context, step.call, step.call.at().instance(step.op_id), Scope(None, step.names), Past(*step.past)
             )
@@ -107,6 +112,13 @@ class Activities:
                 await asyncio.sleep(0)
             is_cut_short = running.result().state == "canceled" and (self._is_closing or step_log.is_dropped)
             return Done(list(map(flatten, step_log.unconfirmed)), is_cut_short)
+
+    async def _flows_for_policy(self, stop: Stop) -> FlowOf:
+        if self._runs.shared.policy.reads_flows and not stop.cause:
+            info = activity.info()
+            with Interrupt(stop):
+                return await self._flows.of(info.workflow_id or "", info.workflow_run_id or "")
+        return no_flow
 
     @contextmanager
     def _step_log(self, step: StepInput, controls: Controls) -> Iterator[StepLog]:
@@ -172,7 +184,13 @@ class Activities:
         steps = [call for call in steps_in(review.tree.root) if call.index in wanted]
         try:
             plan = await check_again(
-                review.tree.root, steps, review.inputs, runs.catalog, runs.shared, review.is_resumed
+                review.tree.root,
+                steps,
+                review.inputs,
+                runs.catalog,
+                runs.shared,
+                review.is_resumed,
+                started=review.started,
             )
             warnings = list(plan.warnings)
         except PlanError as error:

@@ -65,6 +65,8 @@ class CheckRequest(Struct):
     steps: list[int]
     jobs: list[tuple[Call, str | None]] = []
     is_resumed: bool = False
+    started: list[str] = []
+    """The caps that the run has sent before."""
 
 
 class CheckFindings(Struct):
@@ -94,6 +96,8 @@ class Resuming(Struct):
     keep: list[str] = []
     reads: list[str] = []
     """The caps that only read, for a record that does not say."""
+    started: list[str] | None = None
+    """The caps that the legs before have sent. None if the client did not say, and then any may have been."""
 
 
 class RunInput(Struct):

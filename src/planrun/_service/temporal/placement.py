@@ -55,7 +55,10 @@ class Placed(NamedTuple):
 
 
 class Placement:
-    def __init__(self, client: Client, wanted_home: WantedHome, *, is_resumed: bool = False) -> None:
+    def __init__(
+        self, client: Client, wanted_home: WantedHome, *, is_resumed: bool = False, started: Sequence[str] = ()
+    ) -> None:
+        self._started = list(started)
         self._is_resumed = is_resumed
         self._client = client
         self._wanted_home = wanted_home
@@ -239,6 +242,7 @@ class Placement:
             [call.index for call in steps if _may_get(inventory, home, call)],
             own_jobs,
             self._is_resumed,
+            self._started,
         )
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."

@@ -13,6 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from planrun._check.build import build_plan
 from planrun._check.check import inputs_for
+from planrun._check.flows import caps_started
 from planrun._plan.errors import JournalError, Problem
 from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems, heeded
@@ -142,8 +143,12 @@ class TemporalRuns(Runs):
         resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions)
         for call in resume_plan.steps:
             call.cap = "" if call.is_task else call.title
+        started = caps_started(entries)
         placement = Placement(
-            self._client, self._wanted_home._replace(worker=self._wanted_home.worker or before.home), is_resumed=True
+            self._client,
+            self._wanted_home._replace(worker=self._wanted_home.worker or before.home),
+            is_resumed=True,
+            started=started,
         )
         with explained():
             placed = await placement.place(
@@ -151,7 +156,9 @@ class TemporalRuns(Runs):
             )
         resume_plan.resumption(placed.losses)
         budget = before.budget if budget is None else budget
-        resuming = Resuming([*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep], reads)
+        resuming = Resuming(
+            [*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep], reads, started
+        )
         run_input = RunInput(
             run_id,
             before.tree,

@@ -49,6 +49,9 @@ class AtlasDirectory:
         """A contract id ends in its tool's name."""
         return f"{tool.provider}.{tool.name.rpartition('/')[2]}"
 
+    def names_for(self, contract: str) -> list[str]:
+        return [contract.rpartition("/")[2]]
+
     async def document(self, provider: str) -> str:
         if (entry := await self._entry(provider)) is None:
             raise not_found(f"Atlas has no provider {provider!r}.", "")
