@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from planrun._check.flow_explanation import ExplainedStep
     from planrun._faces.mcp.serving import run_server
     from planrun._faces.python.run import Run
     from planrun._faces.python.runtime import Runtime
@@ -33,6 +34,7 @@ __all__ = [
     "DecisionNeeded",
     "Doubt",
     "Event",
+    "ExplainedStep",
     "Failure",
     "Journal",
     "JournalError",
@@ -52,6 +54,7 @@ __all__ = [
 
 # Each is imported when it is first used, so that `planrun ps` does not pay for the runtime.
 _HOMES = {
+    "_check.flow_explanation": ("ExplainedStep",),
     "_faces.python.run": ("Run",),
     "_faces.python.runtime": ("Runtime",),
     "_faces.python.task_board": ("TaskBoard",),

@@ -16,6 +16,8 @@ async def test_a_workers_policy_sees_flows_in_the_check_at_the_step_and_on_resum
         with pytest.raises(PlanError, match=r"policy denies python\.send"):
             await client.start(sequence(fetch(), send("page.text")))
         quoting = sequence(fetch(), send("'first'"), send("'boss'", "page.text", op_id="quote"))
+        explained = [(step.asks, step.sources_of) for step in await client.explain(quoting)]
+        assert explained == [("no", {}), ("no", {}), ("yes", {"body": [FETCH]})]
         run = await client.start(quoting)
         await reached(run, "quote", "paused")
         assert tools.calls == ["fetch", "send first"]

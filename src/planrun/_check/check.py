@@ -21,7 +21,7 @@ from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._record.safety import is_repeatable, may_always_repeat
 from planrun._steps.context import Shared
-from planrun._steps.policy import FlowOf, no_flow
+from planrun._steps.policy import FlowOf, Ruling, no_flow
 from planrun._steps.work import Ready
 from planrun._tools.builtins.provider import builtin_faults
 from planrun._tools.catalog import BUILTINS, Catalog, Unlisted
@@ -31,7 +31,13 @@ _SAY_SO = "If it is, add idempotent: true."
 
 
 async def check_plan(
-    document: Json, inputs: Mapping[str, Json], catalog: Catalog, shared: Shared, *, earlier: Sequence[Node] = ()
+    document: Json,
+    inputs: Mapping[str, Json],
+    catalog: Catalog,
+    shared: Shared,
+    *,
+    earlier: Sequence[Node] = (),
+    explain: bool = False,
 ) -> CheckedPlan:
     """Starts the providers that the plan needs, and calls nothing. Raises PlanError with every problem.
 
@@ -40,7 +46,7 @@ async def check_plan(
     problems = Problems()
     root = build_plan(document, shared.limits, problems, catalog.find_saved)
     given = inputs_for(root, document, inputs, shared.limits, problems)
-    return await _check(root, steps_in(root), given, catalog, shared, problems, earlier=earlier)
+    return await _check(root, steps_in(root), given, catalog, shared, problems, earlier=earlier, explain=explain)
 
 
 def inputs_for(
@@ -67,6 +73,7 @@ async def check_again(
     *,
     earlier: Sequence[Node] = (),
     started: Sequence[str] = (),
+    explain: bool = False,
 ) -> CheckedPlan:
     """For the steps that a resumed run has left. Tools, executors, secrets and the policy may have changed.
 
@@ -74,7 +81,9 @@ async def check_again(
     """
     for call in steps:
         call.cap = "" if call.is_task else call.title
-    return await _check(root, steps, inputs, catalog, shared, Problems(), is_resumed, earlier=earlier, started=started)
+    return await _check(
+        root, steps, inputs, catalog, shared, Problems(), is_resumed, earlier=earlier, started=started, explain=explain
+    )
 
 
 async def _check(
@@ -88,6 +97,7 @@ async def _check(
     *,
     earlier: Sequence[Node] = (),
     started: Sequence[str] = (),
+    explain: bool = False,
 ) -> CheckedPlan:
     evaluator = Evaluator(names_in(root), shared.limits.expression_cost)
     tools = await _find_tools([call for call in steps if call.cap], catalog, shared, problems)
@@ -96,10 +106,12 @@ async def _check(
         await shared.dispatcher.ledger_store.transact(
             lambda ledger: _find_executors(tasks, ledger, shared, problems), writing=False
         )
-    flow_of = find_flows(root, evaluator, earlier=earlier, started=started) if shared.policy.reads_flows else no_flow
-    _Rules(steps, tools, shared, flow_of, problems).visit(root, locked_by=None, race=None, wins=True)
+    needs_flows = explain or shared.policy.reads_flows
+    flow_of = find_flows(root, evaluator, earlier=earlier, started=started) if needs_flows else no_flow
+    rules = _Rules(steps, tools, shared, flow_of, problems, explain)
+    rules.visit(root, locked_by=None, race=None, wins=True)
     problems.raise_if_any(root)
-    return CheckedPlan(root, inputs, evaluator, problems.warnings(root), flow_of)
+    return CheckedPlan(root, inputs, evaluator, problems.warnings(root), flow_of, rules.rulings)
 
 
 async def _find_tools(calls: list[Call], catalog: Catalog, shared: Shared, problems: Problems) -> dict[str, Tool]:
@@ -135,9 +147,17 @@ def _find_executors(tasks: list[Call], ledger: Ledger, shared: Shared, problems:
 
 class _Rules:
     def __init__(
-        self, steps: Iterable[Call], tools: Mapping[str, Tool], shared: Shared, flow_of: FlowOf, problems: Problems
+        self,
+        steps: Iterable[Call],
+        tools: Mapping[str, Tool],
+        shared: Shared,
+        flow_of: FlowOf,
+        problems: Problems,
+        explain: bool,
     ) -> None:
         self._flow_of = flow_of
+        self._explain = explain
+        self.rulings: dict[int, list[Ruling]] = {}
         self._steps = {call.index for call in steps}
         self._tools = tools
         self._shared = shared
@@ -228,7 +248,10 @@ class _Rules:
             self._problems.add(call.index, "", message, f"{_SAY_SO} If not, use a fallback.")
 
     def _check_policy(self, call: Call, ready: Ready) -> None:
-        ruling = self._shared.policy.foresee(ready, _computed(call), self._flow_of(call))
+        known = ready, _computed(call), self._flow_of(call)
+        if self._explain:
+            self.rulings[call.index] = list(self._shared.policy.possible_rulings(*known))
+        ruling = self._shared.policy.foresee(*known)
         if ruling.action == "deny" and (failure := ruling.denial(ready.cap).failure):
             self._problems.add(call.index, "", failure.message, failure.hint)
 

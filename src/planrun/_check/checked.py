@@ -1,8 +1,10 @@
 """A plan that may run. Only this package makes one: by the check, or in one of the three cases named here."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from planrun._check.flow_explanation import Rulings
 from planrun._check.names import names_in
 from planrun._plan.errors import Problem
 from planrun._plan.expressions.evaluator import Evaluator
@@ -16,7 +18,9 @@ class CheckedPlan(NamedTuple):
     evaluator: Evaluator
     warnings: Sequence[Problem] = ()
     flow_of: FlowOf = no_flow
-    """Flows are worked out only for a policy that reads them."""
+    """Flows are worked out only for a policy that reads them, or to explain."""
+    rulings: Rulings = MappingProxyType({})
+    """Only to explain."""
 
 
 def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: int) -> CheckedPlan:

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
+from planrun._check.flow_explanation import ExplainedStep as ExplainedStep
 from planrun._check.schema import plan_schema as plan_schema
 from planrun._plan.errors import ConfigError, JournalError, Problem, refusal
 from planrun._plan.nodes import Json, Node
@@ -85,6 +86,8 @@ class LiveRun(Protocol):
 class PassedCheck(NamedTuple):
     root: Node
     warnings: Sequence[Problem] = ()
+    steps: Sequence[ExplainedStep] = ()
+    """If it was asked to explain."""
 
 
 class Runs(Protocol):
@@ -108,7 +111,9 @@ class Runs(Protocol):
             return read_document(_read_file(plan, self.limits.plan_bytes), self.limits, is_yaml)
         return read_document(plan, self.limits)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False) -> PassedCheck:
+    async def check(
+        self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False, explain: bool = False
+    ) -> PassedCheck:
         """Raises PlanError with every problem. With `strict`, a warning is one."""
 
     async def start(

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from planrun._faces.cli.display.explanation import explanation_text
 from planrun._faces.cli.display.text import as_json, complain, say, warn
 from planrun._faces.cli.options import SharedOptions
 from planrun._faces.cli.program import Exit
@@ -19,26 +20,34 @@ from planrun._tools.provider import Tool
 from planrun._tools.summaries import listing_of, result_shape, tool_as_json
 
 
-def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermaid: bool) -> Exit:
+def check_plan(options: SharedOptions, plan: str, inputs: dict[str, Any], mermaid: bool, explain: bool) -> Exit:
     runs = runs_for(options, recorded=False)
 
     async def check(document: Json) -> PassedCheck:
         async with runs:
-            return await runs.check(document, inputs, strict=options.strict)
+            return await runs.check(document, inputs, strict=options.strict, explain=explain)
 
     try:
         document = read_plan(plan, runs)
-        root, warnings = (None, ()) if read_form(document) else asyncio.run(check(document))
+        root, warnings, steps = (None, (), ()) if read_form(document) else asyncio.run(check(document))
         warn(warnings)
         if mermaid and root is None:
             raise refusal("op", "A control request has no steps to draw.", "Leave out --mermaid.")
+        if explain and root is None:
+            raise refusal("op", "A control request has no steps to explain.", "Leave out --explain.")
     except PlanError as error:
         if options.as_json:
             say(as_json({"ok": False, "problems": error.problems, **_listed(error.warnings)}))
         raise
     chart = {"mermaid": flowchart(root)} if mermaid and root else {}
-    in_words = chart.get("mermaid", "The plan has no problems. Nothing ran.")
-    say(as_json({"ok": True, "problems": [], **_listed(warnings), **chart}) if options.as_json else in_words)
+    if options.as_json:
+        say(
+            as_json({"ok": True, "problems": [], **_listed(warnings), **chart, **({"steps": steps} if explain else {})})
+        )
+    else:
+        say(chart.get("mermaid", "The plan has no problems. Nothing ran."))
+        if explain:
+            say(f"\n{explanation_text(steps)}")
     return Exit.SUCCEEDED
 
 

@@ -44,7 +44,10 @@ def preview_task(options: SharedOptions, plan: dict[str, Any]) -> Exit:
 
     async def preview() -> dict[str, Any]:
         async with runs:
-            (task, warnings), dispatcher = await runs.check(runs.read(plan), {}, strict=options.strict), runs.dispatcher
+            (task, warnings, _), dispatcher = (
+                await runs.check(runs.read(plan), {}, strict=options.strict),
+                runs.dispatcher,
+            )
             warn(warnings)
             assert isinstance(task, Call)
             with dispatcher.ledger_store.ledger() as ledger:

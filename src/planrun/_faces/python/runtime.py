@@ -15,7 +15,7 @@ from planrun._record.decisions import Decisions
 from planrun._service.control.requests import ControlReply, read_form, reply_to
 from planrun._service.machine import LocalRuns, be_worker
 from planrun._service.opening import open_runs
-from planrun._service.runs import PlanSource
+from planrun._service.runs import ExplainedStep, PlanSource
 from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._tools.provider import Tool
 
@@ -102,6 +102,11 @@ class Runtime:
         """Give the warnings, or raise PlanError with every problem. It starts the servers that the plan needs."""
         document = self._runs.read(plan)
         return [] if read_form(document) else list((await self._runs.check(document, inputs, strict=strict)).warnings)
+
+    async def explain(self, plan: PlanSource, inputs: Mapping[str, Any] | None = None) -> list[ExplainedStep]:
+        """Check the plan, and say of each step whether it changes anything, whether it will ask, and its flows."""
+        document = self._runs.read(plan)
+        return [] if read_form(document) else list((await self._runs.check(document, inputs, explain=True)).steps)
 
     async def control(self, form: PlanSource) -> ControlReply:
         """Apply a `cancel_plan`, `cancel_all` or `stop_plan_at` form to the runs that share this runtime's journal."""

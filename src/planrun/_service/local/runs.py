@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from planrun._agents.tasks.dispatcher import Dispatcher
 from planrun._check.check import check_plan
 from planrun._check.checked import CheckedPlan
+from planrun._check.flow_explanation import explain_steps
 from planrun._journal.connection import require_sound
 from planrun._journal.journal import Journal
 from planrun._journal.reopening import Reopened, reopen
@@ -132,15 +133,17 @@ class LocalRuns(Runs):
         dispatcher: Dispatcher | None = None,
         *,
         strict: bool = False,
+        explain: bool = False,
     ) -> PassedCheck:
-        plan = await self._check(document, inputs, self._shared_with(dispatcher), strict)
-        return PassedCheck(plan.root, plan.warnings)
+        plan = await self._check(document, inputs, self._shared_with(dispatcher), strict, explain=explain)
+        steps = explain_steps(plan.root, plan.flow_of, plan.rulings) if explain else ()
+        return PassedCheck(plan.root, plan.warnings, steps)
 
     async def _check(
-        self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared, strict: bool
+        self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared, strict: bool, *, explain: bool = False
     ) -> CheckedPlan:
         self._require_open()
-        plan = await check_plan(document, inputs or {}, self.catalog, shared)
+        plan = await check_plan(document, inputs or {}, self.catalog, shared, explain=explain)
         strays = await stray_caps(self.config, self.catalog, plan.root) if self._has_servers else []
         return plan._replace(warnings=heeded([*plan.warnings, *strays], strict))
 

@@ -37,7 +37,7 @@ from planrun._service.temporal.messages import (
     WorkerRequest,
 )
 from planrun._steps.context import Context
-from planrun._steps.policy import FlowOf, no_flow
+from planrun._steps.policy import FlowOf, Ruling, no_flow
 from planrun._steps.step import Step
 
 BEAT_SECONDS = 2
@@ -182,6 +182,7 @@ class Activities:
     async def _review(self, review: CheckRequest) -> CheckFindings:
         runs, wanted = self._runs, set(review.steps)
         steps = [call for call in steps_in(review.tree.root) if call.index in wanted]
+        alike: dict[tuple[Ruling, ...], list[int]] = {}
         try:
             plan = await check_again(
                 review.tree.root,
@@ -191,8 +192,11 @@ class Activities:
                 runs.shared,
                 review.is_resumed,
                 started=review.started,
+                explain=review.explain,
             )
             warnings = list(plan.warnings)
+            for index, rulings in plan.rulings.items():
+                alike.setdefault(tuple(rulings), []).append(index)
         except PlanError as error:
             warnings = error.warnings
             # Whether another worker's step may have a secret is for that worker to say.
@@ -200,4 +204,4 @@ class Activities:
             if problems := [problem for problem in error.problems if problem.op_id not in others]:
                 return CheckFindings(problems[:_MOST_PROBLEMS], ["unknown"] * len(review.jobs), warnings)
         losses = await asyncio.gather(*(loss_of(call, job, runs.shared) for call, job in review.jobs))
-        return CheckFindings([], losses, warnings)
+        return CheckFindings([], losses, warnings, list(alike.items()) if review.explain else None)

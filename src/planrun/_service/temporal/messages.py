@@ -14,6 +14,7 @@ from planrun._plan.results import Effect
 from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.tree import Tree
 from planrun._record.flat import Event
+from planrun._steps.policy import Ruling
 from planrun._tools.saved_plans import SavedFile
 
 RUN = "planrun.run"
@@ -67,12 +68,15 @@ class CheckRequest(Struct):
     is_resumed: bool = False
     started: list[str] = []
     """The caps that the run has sent before."""
+    explain: bool = False
 
 
 class CheckFindings(Struct):
     problems: list[Problem]
     losses: list[Effect | None]
     warnings: list[Problem] = []
+    rulings: list[tuple[tuple[Ruling, ...], list[int]]] | None = None
+    """If it was asked to explain: the rulings that a step may get, with all the steps that may get just those."""
 
 
 class WorkerRequest(Struct):

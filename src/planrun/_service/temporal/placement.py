@@ -28,6 +28,7 @@ from planrun._plan.wording import listing
 from planrun._record.resume import LeftJob
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.messages import CheckFindings, CheckRequest, Inventory, WorkerReply, WorkerRequest
+from planrun._steps.policy import ALLOWED, Ruling
 from planrun._tools.catalog import BUILTINS, Listings, Unlisted, resolve_in
 from planrun._tools.provider import Tool
 from planrun._tools.saved_plans import PLANS, SavedFile
@@ -56,9 +57,18 @@ class Placed(NamedTuple):
 
 class Placement:
     def __init__(
-        self, client: Client, wanted_home: WantedHome, *, is_resumed: bool = False, started: Sequence[str] = ()
+        self,
+        client: Client,
+        wanted_home: WantedHome,
+        *,
+        is_resumed: bool = False,
+        started: Sequence[str] = (),
+        explain: bool = False,
     ) -> None:
         self._started = list(started)
+        self._explain = explain
+        self.rulings: dict[int, list[Ruling]] = {}
+        """To explain: by step, those that any of the workers that may get it may give."""
         self._is_resumed = is_resumed
         self._client = client
         self._wanted_home = wanted_home
@@ -243,13 +253,21 @@ class Placement:
             own_jobs,
             self._is_resumed,
             self._started,
+            self._explain,
         )
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."
         )
-        return (await self._ask(inventory.name, WorkerRequest(review), _REVIEW_SECONDS)).findings or CheckFindings(
-            [silence], []
-        )
+        findings = (await self._ask(inventory.name, WorkerRequest(review), _REVIEW_SECONDS)).findings
+        if findings and self._explain and not findings.problems:
+            if findings.rulings is None:
+                return CheckFindings(
+                    [Problem("plan", f"The worker {inventory.name} cannot explain.", "Upgrade it.")], []
+                )
+            given = {index: rulings for rulings, indexes in findings.rulings for index in indexes}
+            for index in review.steps:
+                self.rulings.setdefault(index, []).extend(given.get(index, [ALLOWED]))
+        return findings or CheckFindings([silence], [])
 
 
 def _may_get(inventory: Inventory, home: Inventory, call: Call) -> bool:

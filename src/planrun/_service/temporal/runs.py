@@ -13,7 +13,8 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from planrun._check.build import build_plan
 from planrun._check.check import inputs_for
-from planrun._check.flows import caps_started
+from planrun._check.flow_explanation import explain_steps
+from planrun._check.flows import caps_started, find_flows
 from planrun._plan.errors import JournalError, Problem
 from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems, heeded
@@ -75,18 +76,19 @@ class TemporalRuns(Runs):
     def records(self) -> Records:
         return TemporalRecords(self._address)
 
-    async def check(self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False) -> PassedCheck:
-        run_input, warnings = await self._place(document, inputs, strict)
-        return PassedCheck(run_input.tree.root, warnings)
+    async def check(
+        self, document: Json, inputs: Mapping[str, Any] | None, *, strict: bool = False, explain: bool = False
+    ) -> PassedCheck:
+        placement = Placement(self._client, self._wanted_home, explain=explain)
+        run_input, warnings = await self._place(document, inputs, strict, placement)
+        root = run_input.tree.root
+        return PassedCheck(root, warnings, explain_steps(root, find_flows(root), placement.rulings) if explain else ())
 
     async def _place(
-        self, document: Json, inputs: Mapping[str, Any] | None, strict: bool
+        self, document: Json, inputs: Mapping[str, Any] | None, strict: bool, placement: Placement | None = None
     ) -> tuple[RunInput, Sequence[Problem]]:
-        placement, saved, missing = (
-            Placement(self._client, self._wanted_home),
-            dict[str, SavedFile | None](),
-            list[str](),
-        )
+        placement = placement or Placement(self._client, self._wanted_home)
+        saved, missing = dict[str, SavedFile | None](), list[str]()
 
         def find_saved(name: str) -> SavedFile | None:
             if name not in saved:

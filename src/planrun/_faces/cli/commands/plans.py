@@ -63,13 +63,14 @@ def resume(
 @input_option
 @strict_option
 @click.option("--mermaid", is_flag=True, help="If it has none, print the plan as a Mermaid flowchart.")
+@click.option("--explain", is_flag=True, help="If it has none, say what it may change, what will ask, and its flows.")
 @temporal_option
 @shared_options(uses_servers=True)
-def check(plan: str, inputs: dict[str, Any], mermaid: bool, **shared: Any) -> Exit:
+def check(plan: str, inputs: dict[str, Any], mermaid: bool, explain: bool, **shared: Any) -> Exit:
     """Report every problem with a plan, and run nothing."""
     from planrun._faces.cli.checking import check_plan
 
-    return check_plan(SharedOptions(**shared), plan, inputs, mermaid)
+    return check_plan(SharedOptions(**shared), plan, inputs, mermaid, explain)
 
 
 @click.command()
