@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Problem,
     )
     from planrun._plan.results import Failure, Result
+    from planrun._record.dry_run import DryRun, DryStep
     from planrun._record.flat import Event
     from planrun._service.control.requests import ControlReply
     from planrun._service.execution import Outcome
@@ -33,6 +34,8 @@ __all__ = [
     "ControlReply",
     "DecisionNeeded",
     "Doubt",
+    "DryRun",
+    "DryStep",
     "Event",
     "ExplainedStep",
     "Failure",
@@ -71,6 +74,7 @@ _HOMES = {
         "PlanrunError",
         "Problem",
     ),
+    "_record.dry_run": ("DryRun", "DryStep"),
     "_record.flat": ("Event",),
     "_plan.results": ("Failure", "Result"),
     "_tools.decorator": ("tool",),

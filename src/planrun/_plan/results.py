@@ -61,6 +61,14 @@ class Failure(Struct, frozen=True):
     """What to do about it."""
 
 
+class Unknown(Struct, frozen=True):
+    """In a dry run, it stands for the output of a step that was not sent, and for all that would follow from it."""
+
+    step: str
+    has_outcome: bool = False
+    """Whether `ok`, `state`, `effect` and `failure` can be read all the same."""
+
+
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """The record of a node's end. Its fields can also be read by name: `result["text"]`."""
 
@@ -80,6 +88,7 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     _structured: Json = msgspec.field(default=None, name="structured")
     _repeats: _Repeats | None = msgspec.field(default=None, name="repeats")
     """In place of `_structured`, where that only says again what is here. So change `data` by `with_data`."""
+    _unknown: Unknown | None = msgspec.field(default=None, name="unknown")
 
     @property
     def ok(self) -> bool:
@@ -150,6 +159,14 @@ class Stopped(Mistake):
     def __init__(self, cause: Result) -> None:
         super().__init__("The expression was stopped.")
         self.cause = cause
+
+
+class NotKnown(Stopped):
+    """In a dry run, an expression needs an output that there is not. Its node is passed over, and the run goes on."""
+
+    def __init__(self, unknown: Unknown) -> None:
+        super().__init__(Result("succeeded", "none", _unknown=unknown))
+        self.unknown = unknown
 
 
 def bad_arguments(mistake: Mistake, effect: Effect = "none") -> Result:

@@ -57,6 +57,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     waits_for: Wanted | None = None
     schema: Json = None
     warning: bool | None = None
+    dry_run: bool | None = None
     _read_only: bool = False
 
     def to_dict(self) -> dict[str, Any]:

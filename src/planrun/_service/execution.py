@@ -20,6 +20,7 @@ from planrun._plan.expressions.scope import Scope
 from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure, own_fault
 from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
+from planrun._record.dry_run import DryRun
 from planrun._record.events import Entry, NodeEnded, RunEnded, RunStarted, RunState
 from planrun._record.recorder import Recorder
 from planrun._record.resume import LeftJob, Resumption
@@ -35,6 +36,8 @@ class Outcome(Struct, frozen=True):
     state: RunState
     result: Result
     """The record of the plan's root."""
+    dry_run: DryRun | None = None
+    """What a dry run found. None for a real run."""
 
 
 class Launch(NamedTuple):
@@ -52,6 +55,8 @@ class Launch(NamedTuple):
 
 class Execution:
     """It can be controlled from the moment that it exists, even before the journal has it."""
+
+    _interpreter = Interpreter
 
     def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
         self.id = run_id
@@ -154,7 +159,7 @@ class Execution:
         parts = RunParts(recorder, evaluator, self.controls, self.id, budget, locks, plan.flow_of)
         host = launch.backend.host(parts, self._trace)
         pasts = resumption and resumption.pasts
-        interpreter = Interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
+        interpreter = self._interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
         if resumption is None:
             return await interpreter.run(plan.root, plan.inputs)
         await self._cancel_jobs(host, resumption.unwanted)

@@ -90,6 +90,14 @@ class PassedCheck(NamedTuple):
     """If it was asked to explain."""
 
 
+class DryRunOptions(NamedTuple):
+    """What answers the calls that a dry run does not send."""
+
+    mock: Mapping[str, Any] | str | os.PathLike[str] | None = None
+    """The answers by cap, or the path of their file."""
+    from_run: str | None = None
+
+
 class Runs(Protocol):
     """Use it in `async with`. Only `read` and `records` work outside."""
 
@@ -126,6 +134,22 @@ class Runs(Protocol):
         strict: bool = False,
     ) -> LiveRun:
         """Check the plan, and start it. Raises PlanError, JournalError or ConfigError; then nothing has run."""
+
+    async def start_dry_run(
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None,
+        options: DryRunOptions,
+        *,
+        strict: bool = False,
+    ) -> LiveRun:
+        """As `start`, but only reads are sent, and nothing is recorded. Its outcome has the listing."""
+        raise ConfigError(
+            "A dry run cannot run on Temporal: its steps would go to workers, and a worker of an earlier release would "
+            "send them for real. Run it without Temporal, with the workers' MCP file and config. Nothing ran."
+        )
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
         """Raises as `start` does, or DecisionNeeded. With no budget, the run keeps the one that it had."""

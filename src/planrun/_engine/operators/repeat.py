@@ -14,7 +14,7 @@ from planrun._plan.errors import Fault, Mistake
 from planrun._plan.keys import NAMES, WAIT, Key, expression_key, in_brief, whole_number
 from planrun._plan.nodes import Json
 from planrun._plan.operator import Frame, Operator, Reader
-from planrun._plan.results import Failure, Result
+from planrun._plan.results import Failure, NotKnown, Result
 from planrun._plan.settings import Limits, how_to_raise
 from planrun._plan.wording import count, suggest
 
@@ -80,6 +80,8 @@ class Repeat(Operator, kw_only=True, tag="repeat"):
                     return listed_turns(self, results, None)
                 if number + 1 < most:
                     names |= await _values(turn, "next", self.next)
+            except NotKnown:
+                raise
             except Mistake as mistake:
                 return _failed(results, Failure("BAD_ARGUMENTS", mistake.message, mistake.hint))
         hint = "If it needs more turns, raise max. If not, see that until can come true, and that next moves on."

@@ -5,7 +5,6 @@ the step that failed, as a resume would, and `until` runs all of it again, as th
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import ClassVar, TypeVar
 
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from planrun._plan.inputs import fill_inputs
 from planrun._plan.keys import in_brief
 from planrun._plan.nodes import Json
 from planrun._plan.operator import Frame, Operator, Reader
-from planrun._plan.results import CANCELED, Result, is_failure, with_output
+from planrun._plan.results import CANCELED, NotKnown, Result, is_failure, with_output
 from planrun._plan.settings import Limits
 from planrun._record.safety import is_final
 
@@ -100,13 +99,16 @@ class SavedPlan(Operator, kw_only=True, tag="plan"):
             if result.state == "pending" or (frame.stop.cause and not result.ok):
                 results.append(result)
                 break
-            # A call that failed has no data to read. Its failure is the one to report.
-            with suppress(*[Mistake] * is_failure(result)):
+            try:
                 if not is_final(result) and not await frame.turn(0, {"result": result}).evaluate(
                     "until", self.until, bool
                 ):
                     results.append(result)
                     continue
+            except Mistake as mistake:
+                # A call that failed has no data to read. Its failure is the one to report.
+                if isinstance(mistake, NotKnown) or not is_failure(result):
+                    raise
             return _after(results, result)
         answered = (each for each in reversed(results) if each.state not in ("pending", "canceled", "timeout"))
         return with_output(summed(results, CANCELED), next(answered, CANCELED))

@@ -94,7 +94,7 @@ async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go:
         await asyncio.wait([starting])
         if starting.cancelled():
             complain("planrun: stopped during the check. Nothing ran.")
-            return _exit_for("canceled", signals)
+            return exit_for("canceled", signals)
         run = starting.result()
         text.warn(run.warnings)
         if detached:
@@ -102,18 +102,18 @@ async def _run(runs: Runs, start: _Start, as_json: bool, detached: bool, let_go:
             if let_go is None:
                 return Exit.SUCCEEDED
             let_go()
-            return _exit_for((await run.task).state, signals)
+            return exit_for((await run.task).state, signals)
         watcher = Watcher(
             run, choose_display(lambda: RunView(run.id, run.root, run.earlier), as_json=as_json, live=True)
         )
         state = (await run.task).state
     if not await watcher.finish(signals.heard):
         # The run is recorded and the servers are closed. An orderly exit would wait for the write that is stuck.
-        os._exit(_exit_for(state, signals))
-    return _exit_for(state, signals)
+        os._exit(exit_for(state, signals))
+    return exit_for(state, signals)
 
 
-def _exit_for(state: str, signals: Signals) -> Exit:
+def exit_for(state: str, signals: Signals) -> Exit:
     return Exit.INTERRUPTED if state == "canceled" and signals.first == signal.SIGINT else _EXITS[state]
 
 

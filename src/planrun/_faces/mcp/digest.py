@@ -51,7 +51,7 @@ def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
     told = {
         "run": view.run_id,
         "state": state,
-        "result": _result(view, view.end.result) if view.end else None,
+        "result": result_told(view, view.end.result) if view.end else None,
         "steps": [step_told(row, _MESSAGE if number < _FAILURES_IN_FULL else 200) for number, row in enumerate(page)],
     }
     if has_gone_wrong:
@@ -84,7 +84,7 @@ def _question(run_id: str, question: Asked) -> dict[str, Any]:
     }
 
 
-def _result(view: RunView, result: Result) -> dict[str, Any]:
+def result_told(view: RunView, result: Result) -> dict[str, Any]:
     was_computed = is_computed(view.root)
     fits = len(compact(result.data)) <= (_COMPUTED if was_computed else _TEXT)
     # A sequence's text is that of its last step, which beside a computed result nobody has asked for.

@@ -10,12 +10,14 @@ from msgspec import Meta
 from planrun._faces.mcp.capabilities import catalogue, warnings_of
 from planrun._faces.mcp.detaching import start_detached
 from planrun._faces.mcp.digest import digest, output_page
+from planrun._faces.mcp.dry_runs import dry_run_told
 from planrun._faces.mcp.following import follow, follow_new
 from planrun._plan.errors import Problem
 from planrun._plan.results import ACTIVE
 from planrun._record.view import RunView
 from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlReply, Request, read_form, reply_to
 from planrun._service.machine import LocalRuns
+from planrun._service.runs import DryRunOptions
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -40,9 +42,22 @@ class PlanTools:
         """The tools that a plan can call, and after -> their results. Call it first. query: words, providers, caps."""
         return await catalogue(self._runs, query, schemas)
 
-    async def check_plan(self, plan: dict[str, Any] | str, inputs: dict[str, Any] | None = None) -> dict[str, Any]:
-        """List a plan's problems, and run nothing. run_plan does this too."""
+    async def check_plan(
+        self,
+        plan: dict[str, Any] | str,
+        inputs: dict[str, Any] | None = None,
+        dry_run: bool = False,
+        mock: dict[str, Any] | None = None,
+        from_run: str = "",
+    ) -> dict[str, Any]:
+        """List problems. dry_run sends only reads."""
         document = self._runs.read(plan)
+        if dry_run and not read_form(document):
+            options = DryRunOptions(mock, from_run or None)
+            run = await self._runs.start_dry_run(document, inputs, None, self._budget, options, strict=self._strict)
+            return await dry_run_told(run, _WAIT_MS / 1000)
+        if not dry_run and (mock or from_run):
+            raise ValueError("mock and from_run need dry_run: true.")
         warnings = (
             () if read_form(document) else (await self._runs.check(document, inputs, strict=self._strict)).warnings
         )

@@ -29,7 +29,7 @@ def compact(value: Json) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _cut(value: Json, most: int) -> Json:
+def cut(value: Json, most: int) -> Json:
     """The value, or if it is long, the start of its text or JSON."""
     text = value if isinstance(value, str) else compact(value)
     return value if len(text) <= most else shorten(text, most)
@@ -57,7 +57,7 @@ def _item(row: Row) -> dict[str, Json]:
     for above in row.ancestors():
         depth = len(above.address.turns)
         if depth < inner and above.items is not None:
-            items.append(_cut(above.items[turns[depth]], _ITEM))
+            items.append(cut(above.items[turns[depth]], _ITEM))
         inner = depth
     return dict(zip(("item", "outer_items"), (items[0], items[:0:-1]) if items[1:] else items, strict=False))
 
@@ -70,7 +70,7 @@ def _arguments(row: Row, most: int) -> dict[str, Json]:
     """Each is cut on its own, so that a long text hides no id."""
     if not isinstance(row.args, dict):
         return {}
-    return {"args": {name: _cut(value, most) for name, value in islice(row.args.items(), _MOST_ARGUMENTS)}}
+    return {"args": {name: cut(value, most) for name, value in islice(row.args.items(), _MOST_ARGUMENTS)}}
 
 
 def step_told(row: Row, most: int) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def step_told(row: Row, most: int) -> dict[str, Any]:
         told |= _named(row) | _arguments(row, min(most, _START)) | {"effect": row.result.effect}
         # It is the output that failed an `expect`.
         if row.is_step and row.result.failure and row.result.failure.kind == "CHECK_FAILED" and row.result.text:
-            told["text"] = _cut(row.result.text, min(most, _START))
+            told["text"] = cut(row.result.text, min(most, _START))
         return told | ({"failure": failure_told(row.result.failure, most)} if row.result.failure else {})
     if tells_nothing(row):
         return told
@@ -144,4 +144,4 @@ def _bound(row: Row) -> dict[str, Any]:
     if not (value or part != "text" or row.is_step) or not result.ok:
         return {}
     size = {"size": len(value)} if isinstance(value, list) else {}
-    return {"bind": row.node.bind, "op_id": row.op_id} | _item(row) | {part: _cut(value, _START)} | size
+    return {"bind": row.node.bind, "op_id": row.op_id} | _item(row) | {part: cut(value, _START)} | size

@@ -14,8 +14,9 @@ from planrun._service.runs import LiveRun, Outcome
 class Run:
     """A plan that `Runtime.start` has started. Use it from the runtime's event loop."""
 
-    def __init__(self, execution: LiveRun) -> None:
+    def __init__(self, execution: LiveRun, dry_run: bool = False) -> None:
         self.id = execution.id
+        self.dry_run = dry_run
         self.warnings = list(execution.warnings)
         """What the check found to be probably a mistake."""
         self._execution = execution
@@ -27,7 +28,9 @@ class Run:
         """
         copier = Copier()
         async for entry in self._execution.events():
-            yield copier.event(entry)
+            event = copier.event(entry)
+            event.dry_run = self.dry_run or None
+            yield event
 
     async def wait(self) -> Outcome:
         """Cancelling this wait leaves the run going."""

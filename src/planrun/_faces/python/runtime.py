@@ -15,7 +15,7 @@ from planrun._record.decisions import Decisions
 from planrun._service.control.requests import ControlReply, read_form, reply_to
 from planrun._service.machine import LocalRuns, be_worker
 from planrun._service.opening import open_runs
-from planrun._service.runs import ExplainedStep, PlanSource
+from planrun._service.runs import DryRunOptions, ExplainedStep, PlanSource
 from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._tools.provider import Tool
 
@@ -73,14 +73,24 @@ class Runtime:
         run_id: str | None = None,
         budget: float | None = None,
         strict: bool = False,
+        dry_run: bool = False,
+        mock: FilePath | Mapping[str, Any] | None = None,
+        from_run: str | None = None,
     ) -> Run:
         """Check the plan and start it. Text is a plan itself, and a `Path` names a file.
 
         Raises PlanError with every problem, or JournalError; then nothing has run. `strict` refuses on a warning.
+
+        A dry run sends only reads. Other calls answer from `mock`, or as in the past run `from_run`.
         """
         document = self._runs.read(plan)
         if read_form(document):
             raise refusal("op", "This is a control request, which starts no run.", "Give it to Runtime.control.")
+        if dry_run:
+            options = DryRunOptions(mock, from_run)
+            return Run(await self._runs.start_dry_run(document, inputs, run_id, budget, options, strict=strict), True)
+        if mock is not None or from_run is not None:
+            raise ConfigError("mock and from_run need dry_run=True. Without it, every call would be sent.")
         return Run(await self._runs.start(document, inputs, run_id, budget, strict=strict))
 
     async def resume(

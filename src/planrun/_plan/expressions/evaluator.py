@@ -41,7 +41,7 @@ class Evaluator:
         self._threads = asyncio.Semaphore(_MOST_THREADS)
 
     def for_run(self, run_id: str, started: float) -> "Evaluator":
-        own = Evaluator(self.names, self._cost)
+        own = type(self)(self.names, self._cost)
         own._programs = self._programs
         own._run = {"id": run_id, "started": f"{datetime.fromtimestamp(int(started), UTC):%Y-%m-%dT%H:%M:%SZ}"}
         return own

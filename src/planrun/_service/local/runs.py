@@ -40,9 +40,10 @@ from planrun._service.local.stray_caps import stray_caps
 from planrun._service.own_runs import ControlScope, OwnRuns
 from planrun._service.records import Records
 from planrun._service.resuming import plan_resumption
-from planrun._service.runs import LiveRun, PassedCheck, Runs, require_usable
+from planrun._service.runs import DryRunOptions, LiveRun, PassedCheck, Runs, require_usable
 from planrun._service.settings import RuntimeSettings
 from planrun._steps.context import Shared
+from planrun._tools.catalog import Catalog
 from planrun._tools.mcp.provider import McpServer
 from planrun._tools.mcp.servers_file import Address
 from planrun._tools.provider import Provider, Tool
@@ -140,11 +141,18 @@ class LocalRuns(Runs):
         return PassedCheck(plan.root, plan.warnings, steps)
 
     async def _check(
-        self, document: Json, inputs: Mapping[str, Any] | None, shared: Shared, strict: bool, *, explain: bool = False
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        shared: Shared,
+        strict: bool,
+        catalog: Catalog | None = None,
+        *,
+        explain: bool = False,
     ) -> CheckedPlan:
         self._require_open()
-        plan = await check_plan(document, inputs or {}, self.catalog, shared, explain=explain)
-        strays = await stray_caps(self.config, self.catalog, plan.root) if self._has_servers else []
+        plan = await check_plan(document, inputs or {}, catalog or self.catalog, shared, explain=explain)
+        strays = await stray_caps(self.config, catalog or self.catalog, plan.root) if self._has_servers else []
         return plan._replace(warnings=heeded([*plan.warnings, *strays], strict))
 
     def _shared_with(self, dispatcher: Dispatcher | None) -> Shared:
@@ -165,6 +173,30 @@ class LocalRuns(Runs):
         shared = self._shared_with(dispatcher)
         plan = await self._check(document, inputs, shared, strict)
         return await begun(self.launch(plan, Launch(ThisMachine(shared), budget=budget), run_id))
+
+    async def start_dry_run(
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None,
+        options: DryRunOptions,
+        *,
+        strict: bool = False,
+    ) -> LiveRun:
+        from planrun._service.local.dry_runs import DryExecution, prepare_dry_run  # Real runs need none of it.
+
+        self._require_open()
+        require_usable(run_id, budget)
+
+        def check(shared: Shared, catalog: Catalog) -> Awaitable[CheckedPlan]:
+            return self._check(document, inputs, shared, strict, catalog)
+
+        plan, backend = await prepare_dry_run(options, check, self.catalog, self.shared, self.settings.journal_file())
+        self._require_open()
+        if run_id in self.own.by_id:
+            raise JournalError(f"There is a run {run_id!r} already. Choose another id.")
+        return self.own.add(DryExecution(run_id, plan, backend, budget))
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
         require_usable(None, budget)

@@ -21,15 +21,34 @@ from planrun._faces.cli.program import Exit
 @input_option
 @strict_option
 @run_id_option
+@click.option("--dry-run", is_flag=True, help="Send only the reads, and list what else would be sent.")
+@click.option("--mock", metavar="FILE", help="With --dry-run, answers by cap, in YAML or JSON.")
+@click.option("--from", "from_run", metavar="RUN", help="With --dry-run, answer each unsent call as in this past run.")
 @run_options
 @shared_options(uses_servers=True)
 def run(
-    plan: str, inputs: dict[str, Any], run_id: str | None, detach: bool, budget: float | None, **shared: Any
+    plan: str,
+    inputs: dict[str, Any],
+    run_id: str | None,
+    dry_run: bool,
+    mock: str | None,
+    from_run: str | None,
+    detach: bool,
+    budget: float | None,
+    **shared: Any,
 ) -> Exit:
     """Check a plan, and run it.
 
     PLAN is a JSON or YAML file, or - for stdin. Ctrl-C cancels the run; a second one skips the waits.
     """
+    if dry_run:
+        from planrun._faces.cli.dry_running import dry_run_plan
+        from planrun._service.runs import DryRunOptions
+
+        options = DryRunOptions(mock, from_run)
+        return dry_run_plan(SharedOptions(**shared), plan, inputs, run_id, budget, detach, options)
+    if mock is not None or from_run is not None:
+        raise click.UsageError("--mock and --from need --dry-run. Without it, every call would be sent.")
     from planrun._faces.cli.running import run_plan
 
     return run_plan(SharedOptions(**shared), plan, inputs, run_id, budget, detach)
