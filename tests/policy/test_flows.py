@@ -82,6 +82,7 @@ PAGE_CHOOSES = {
     ],
     "when": [fetch(), echo(), echo("'eve'", when="page.text == 'mallory'"), send()],
     "when around": [fetch(), echo(), sequence(echo("'eve'"), when="page.text == 'mallory'"), send()],
+    "bound again, by a step that a resume could skip": [fetch(bind="x"), echo(), send()],
     "not bound again": [fetch(bind="x"), echo(when="false"), send()],
     "expect": [fetch(), fallback(echo(expect="page.text == ''"), echo("'eve'")), send()],
     "until": [fetch(), echo(until="page.text != ''", timeout=5), send()],
@@ -97,7 +98,6 @@ PAGE_CHOOSES = {
 PAGE_DOES_NOT = {
     "only the body": [fetch(), send("'boss'", "page.text")],
     "a step in between": [fetch(), echo(), send()],
-    "bound again": [fetch(bind="x"), echo(), send()],
     "a sibling": [parallel(fetch(), echo()), send()],
     "once for each line": [fetch(), for_each(echo(), send(body="item"), in_="page.lines")],
     "if the page says so": [fetch(), sequence(echo(), send(), when="page.ok")],
@@ -165,6 +165,18 @@ def test_results_keep_the_sources_that_they_had_in_earlier_revisions():
     flows = flows_in(sequence(echo("'mallory'", op_id="echo"), send(op_id="send")), earlier=[first, second])
     assert flows["send"].sources_of == {"to": ["python.echo", FETCH], "body": []}
     assert (flows["echo"].sources, flows["echo"].seen) == ([], ["other", "python.echo", FETCH])
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda node: fallback(node, when="true"), lambda node: race(node), lambda node: sequence(echo(), finally_=[node])],
+)
+async def test_the_deepest_plan_has_flows(wrap, tools):
+    plan = send("page.text", idempotent=True)
+    for _ in range(198):
+        plan = wrap(plan)
+    async with Runtime(functions=tools.functions, config={"limits": {"depth": 200}}, journal=None) as runtime:
+        assert (await runtime.explain(sequence(fetch(), plan)))[-1].sources_of == {"to": [FETCH]}
 
 
 async def test_an_ask_rule_asks_at_its_step(tools):

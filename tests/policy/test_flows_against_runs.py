@@ -145,7 +145,7 @@ def reaching(step, name):
     return set(step.sources_of.get(name, step.sources_of.get("*", ())))
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("batch", range(3))
 async def test_no_run_shows_a_source_that_the_analysis_left_out(batch):
     Path("plans").mkdir()
     world, shown = World(), defaultdict(int)

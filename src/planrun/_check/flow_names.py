@@ -43,17 +43,20 @@ class FlowNames:
         return NOTHING
 
     def bind(self, name: str, value: Cell, reached: Cell) -> None:
-        """`reached` decides whether the plan comes this far."""
+        """`reached` decides whether the plan comes this far.
+
+        The name may keep what it held, whatever the node is: on resume a person can skip it.
+        """
         if any(name in layer for layer in self._layers):
             self._graph.add(self._bound_again[name], value, reached)
-        self._layers[-1][name] = value
+        self._layers[-1][name] = self._graph.join(value, self._find(name))
 
     def take_in(self, bound: Mapping[str, Cell]) -> None:
         self._layers[-1].update(bound)
 
     def perhaps(self, bound: Mapping[str, Cell], decider: Cell) -> dict[str, Cell]:
-        """For names that may keep what they held before. Which of the two they hold tells of the decider."""
-        return {name: self._graph.join(value, self._find(name), decider) for name, value in bound.items()}
+        """For names that may not have been bound. Whether they were tells of the decider."""
+        return {name: self._graph.join(value, decider) for name, value in bound.items()}
 
     @contextmanager
     def seeing(self, names: Mapping[str, Cell]) -> Iterator[dict[str, Cell]]:
