@@ -32,24 +32,31 @@ class Mocks(NamedTuple):
         return ConfigError(f"{self.place}, {shorten(cap)}: {why.strip()}")
 
 
-def read_mocks(source: MockSource | None, limits: Limits) -> Mocks:
-    """Raises ConfigError."""
-    is_file = isinstance(source, str | os.PathLike)
-    mocks = Mocks(f"The mock file {source}" if is_file else "The mock", {})
-    if source is None:
-        return mocks
+def load_mocks(source: MockSource | None, limits: Limits) -> dict[str, Json]:
+    """As they are written. Raises ConfigError."""
+    place = _place_of(source)
     try:
         written = _read_file(Path(source), limits) if isinstance(source, str | os.PathLike) else source
-        written = plain_copy(written, "mock", limits)
+        written = plain_copy({} if source is None else written, "mock", limits)
     except OSError as error:
-        raise ConfigError(f"{mocks.place} cannot be read: {error.strerror}.") from None
+        raise ConfigError(f"{place} cannot be read: {error.strerror}.") from None
     except PlanError as error:
         problem = error.problems[0]
         at = "" if problem.place in ("plan", "mock") else f", {problem.place}"
-        raise ConfigError(f"{mocks.place}{at}: {problem.message} {problem.hint}".strip()) from None
+        raise ConfigError(f"{place}{at}: {problem.message} {problem.hint}".strip()) from None
     if not isinstance(written, dict):
-        raise ConfigError(f"{mocks.place} holds {kind_of(written)}. It must give answers by cap, {_EXAMPLE}")
-    for cap, answers in written.items():
+        raise ConfigError(f"{place} holds {kind_of(written)}. It must give answers by cap, {_EXAMPLE}")
+    return written
+
+
+def _place_of(source: MockSource | None) -> str:
+    return f"The mock file {source}" if isinstance(source, str | os.PathLike) else "The mock"
+
+
+def read_mocks(source: MockSource | None, limits: Limits) -> Mocks:
+    """Raises ConfigError."""
+    mocks = Mocks(_place_of(source), {})
+    for cap, answers in load_mocks(source, limits).items():
         if answers == []:
             raise mocks.refusal(cap, "The list has no answer.")
         is_list = isinstance(answers, list)

@@ -1,14 +1,20 @@
-"""What a dry run found. It has no other record."""
+"""What a dry run found, which is its only record, and what it takes from the record of a past run."""
 
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from planrun._plan.nodes import Json
-from planrun._plan.results import Failure
+from planrun._plan.results import Failure, Result, accepted
+from planrun._record.matching import key_of
+from planrun._record.rows import Row
+from planrun._record.safety import WorkState, work_of
+from planrun._record.view import RunView
 
 Action: TypeAlias = Literal["read", "would_send", "refused", "not_tried"]
 AnsweredBy: TypeAlias = Literal["tool", "mock", "run"]
+PastAnswer: TypeAlias = tuple[bytes, Result | None]
+"""The key that a step matches by, and its answer if it had one."""
 
 
 class DryStep(Struct, frozen=True, omit_defaults=True):
@@ -36,3 +42,18 @@ class DryRun(Struct, frozen=True):
     """What else was not checked or not tried."""
     has_result: bool
     """False if the root's output needs one that is not known. The outcome then has none."""
+
+
+def past_answers(view: RunView) -> list[PastAnswer]:
+    steps = (row for row in view.rows() if row.is_step and row.args is not None)
+    return [(key_of(row.node.title, row.args), _answer_of(row)) for row in steps]
+
+
+def _answer_of(row: Row) -> Result | None:
+    """What the tool itself said. A step that was stopped, refused, or ended by a person has no such answer."""
+    result = row.result
+    if result is None or result._is_lost:
+        return None
+    if result._is_rejected:
+        return accepted(result)
+    return result if result.ok or work_of(result, row.is_task) is WorkState.FAILED else None

@@ -8,7 +8,7 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -20,6 +20,7 @@ from planrun._plan.questions import Answer
 from planrun._plan.reading.document import read_document
 from planrun._plan.settings import Limits
 from planrun._record.decisions import Decisions
+from planrun._record.dry_run import PastAnswer, past_answers
 from planrun._record.events import Asked, Entry, Moment
 from planrun._record.view import RunView
 from planrun._service.control.requests import ControlResult, Request
@@ -96,6 +97,16 @@ class DryRunOptions(NamedTuple):
     mock: Mapping[str, Any] | str | os.PathLike[str] | None = None
     """The answers by cap, or the path of their file."""
     from_run: str | None = None
+    past: Sequence[PastAnswer] = ()
+
+    async def with_past(self, open_records: Callable[[], Records]) -> "DryRunOptions":
+        """With the answers of `from_run` read. Raises JournalError."""
+
+        def read(run_id: str) -> DryRunOptions:
+            with open_records() as records:
+                return DryRunOptions(self.mock, past=past_answers(records.view(run_id)))
+
+        return self if self.from_run is None else await asyncio.to_thread(read, self.from_run)
 
 
 class Runs(Protocol):
@@ -146,10 +157,6 @@ class Runs(Protocol):
         strict: bool = False,
     ) -> LiveRun:
         """As `start`, but only reads are sent, and nothing is recorded. Its outcome has the listing."""
-        raise ConfigError(
-            "A dry run cannot run on Temporal: its steps would go to workers, and a worker of an earlier release would "
-            "send them for real. Run it without Temporal, with the workers' MCP file and config. Nothing ran."
-        )
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
         """Raises as `start` does, or DecisionNeeded. With no budget, the run keeps the one that it had."""

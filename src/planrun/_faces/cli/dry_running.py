@@ -60,7 +60,7 @@ def dry_run_plan(
 
     run, signals = asyncio.run(see_through())
     if run is None:
-        complain("planrun: stopped during the check. Nothing ran.")
+        complain("planrun: stopped. Nothing was sent but reads.")
         return exit_for("canceled", signals)
     outcome = run.task.result()
     assert outcome.dry_run is not None

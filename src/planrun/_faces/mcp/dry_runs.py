@@ -21,9 +21,8 @@ _TEXT = 500
 async def dry_run_told(run: LiveRun, seconds: float) -> dict[str, Any]:
     """It is cancelled after that time, since `get_run` could not find it later."""
     await follow_new(run, seconds)
-    is_late = not run.task.done()
-    if is_late:
-        run.controls.cancel("its time was up")
+    if not run.task.done():
+        run.controls.cancel(f"it took over {seconds:g} s. Mock the slow reads")
     outcome = await asyncio.shield(run.task)
     found = outcome.dry_run
     assert found is not None
@@ -37,7 +36,7 @@ async def dry_run_told(run: LiveRun, seconds: float) -> dict[str, Any]:
         # Its `cut` sends the model to `get_run`.
         result = result_told(run.view(), outcome.result)
         told["result"] = result | ({"cut": "Compute what you need in the root's result."} if "cut" in result else {})
-    notes = [f"It was stopped after {seconds:g} s. Mock the slow reads."] * is_late + found.notes[:_MOST_NOTES]
+    notes = found.notes[:-1][:_MOST_NOTES] + found.notes[-1:]  # The last says why it was cancelled, if it was.
     return told | ({"notes": notes} if notes else {}) | warnings_of(run.warnings)
 
 

@@ -20,7 +20,6 @@ from planrun._plan.errors import JournalError
 from planrun._plan.nodes import TASK, Node
 from planrun._plan.results import Result
 from planrun._record.dry_run import DryRun
-from planrun._record.view import RunView
 from planrun._service.backend import RunParts
 from planrun._service.execution import Execution, Launch, Outcome
 from planrun._service.local.records import JournalRecords
@@ -57,6 +56,8 @@ class DryExecution(Execution):
         # A fallback may have gone past it.
         if result.ok and (denied := next((step for step in steps if step.policy == "deny"), None)):
             result = Result("failed", result.effect, denied.failure)
+        if reason := self.controls.stop.cause and self.view().cancel_reason:
+            self._listing.notes[f"It was cancelled: {reason}."] = None
         has_result = not unknown_in(result, None if result.data is None else "data")
         outcome = await super()._finish(result if has_result else Result(result.state, result.effect, result.failure))
         return replace(outcome, dry_run=DryRun(steps, list(self._listing.notes), has_result))
@@ -71,7 +72,7 @@ async def prepare_dry_run(
 ) -> tuple[CheckedPlan, _DryBackend]:
     """Raises ConfigError, JournalError or PlanError."""
     mocks = await asyncio.to_thread(read_mocks, options.mock, shared.limits)
-    past = None if options.from_run is None else await asyncio.to_thread(_past_run, journal, options.from_run)
+    past = (await options.with_past(lambda: _records_in(journal))).past
     catalog, notes = MockedCatalog(real, mocks), dict[str, None]()
     answers = await catalog.mocks_by_cap()
     shared = (with_mocked_tasks(shared, notes) if TASK in answers else shared)._replace(tools=catalog)
@@ -83,8 +84,7 @@ async def prepare_dry_run(
     return plan._replace(evaluator=evaluator), _DryBackend(shared, listing)
 
 
-def _past_run(journal: Path | None, run_id: str) -> RunView:
+def _records_in(journal: Path | None) -> JournalRecords:
     if journal is None:
         raise JournalError("A runtime with no journal has no past run to take answers from.")
-    with JournalRecords(journal) as records:
-        return records.view(run_id)
+    return JournalRecords(journal)

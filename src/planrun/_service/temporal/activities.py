@@ -23,6 +23,7 @@ from planrun._record.past import Past
 from planrun._record.recorder import Recorder
 from planrun._service.local.runs import LocalRuns
 from planrun._service.resuming import loss_of
+from planrun._service.temporal.dry_runs import do_dry_run
 from planrun._service.temporal.flows import WorkflowFlows
 from planrun._service.temporal.link import StepLog, WorkflowLink
 from planrun._service.temporal.messages import (
@@ -148,6 +149,8 @@ class Activities:
     async def reply(self, inquiry: WorkerRequest) -> WorkerReply:
         if inquiry.saved_plans:
             return WorkerReply(saved_plans=list(map(self._runs.catalog.find_saved, inquiry.saved_plans)))
+        if inquiry.dry_run:
+            return WorkerReply(dry_run=await do_dry_run(self._runs, inquiry.dry_run))
         if inquiry.review:
             return WorkerReply(findings=await self._review(inquiry.review))
         return WorkerReply(await self.offer())

@@ -13,7 +13,9 @@ from planrun._plan.questions import Answer
 from planrun._plan.results import Effect
 from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.tree import Tree
+from planrun._record.dry_run import PastAnswer
 from planrun._record.flat import Event
+from planrun._service.execution import Outcome
 from planrun._steps.policy import Ruling
 from planrun._tools.saved_plans import SavedFile
 
@@ -79,16 +81,43 @@ class CheckFindings(Struct):
     """If it was asked to explain: the rulings that a step may get, with all the steps that may get just those."""
 
 
+class DryRunRequest(Struct):
+    document: Json
+    inputs: dict[str, Json]
+    run_id: str | None
+    budget: float | None
+    strict: bool
+    mock: dict[str, Json]
+    past: list[PastAnswer]
+
+
+class DryRunEnd(Struct):
+    tree: Tree
+    outcome: Outcome
+    events: list[Event]
+
+
+class DryRunReply(Struct):
+    """Without an end, it was refused: for those problems, or with that error."""
+
+    end: DryRunEnd | None = None
+    problems: list[Problem] = []
+    warnings: list[Problem] = []
+    error: str = ""
+
+
 class WorkerRequest(Struct):
     review: CheckRequest | None = None
     saved_plans: list[str] = []
-    """With neither, the worker is asked for its inventory."""
+    dry_run: DryRunRequest | None = None
+    """With none of these, the worker is asked for its inventory."""
 
 
 class WorkerReply(Struct):
     offer: Inventory | None = None
     findings: CheckFindings | None = None
     saved_plans: list[SavedFile | None] = []
+    dry_run: DryRunReply | None = None
 
 
 class Resuming(Struct):

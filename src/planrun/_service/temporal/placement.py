@@ -82,7 +82,7 @@ class Placement:
         if home is None or PLANS in self._listings():
             return dict.fromkeys(names)
         self._wanted_home = self._wanted_home._replace(worker=home.name)
-        files = (await self._ask(home.name, WorkerRequest(saved_plans=names), PATIENCE_SECONDS)).saved_plans
+        files = (await self.ask(home.name, WorkerRequest(saved_plans=names), PATIENCE_SECONDS)).saved_plans
         silence = SavedFile("", error=f"The worker {home.name} did not send its saved plans. See its log.")
         return dict(zip(names, files, strict=True)) if files else dict.fromkeys(names, silence)
 
@@ -119,6 +119,22 @@ class Placement:
         read_only = sorted({tool.cap for tool in tools.values() if isinstance(tool, Tool) and tool.read_only})
         return Placed(home.name, read_only, _losses(jobs, inventories, home, findings), home.expression_cost, warnings)
 
+    async def sole_worker(self, root: Node, steps: list[Call]) -> str:
+        """The home, for a dry run, which it does alone. Raises PlanError if a step's provider is only elsewhere."""
+        steps = [call for call in steps if not call.cap.startswith(f"{PLANS}.")]
+        await self._ask_workers(steps)
+        home, tools, problems = self._home(steps), self._tools(steps), Problems()
+        if home is None:
+            problems.add(0, "", *self._why_homeless())
+            raise PlanError(problems.placed(root))
+        for call in steps:
+            if isinstance(tool := tools.get(call.cap), Tool) and tool.provider not in home.tools | home.failures:
+                others = listing(each.name for each in self._inventories.values() if tool.provider in each.tools)
+                message = f"A dry run on Temporal is done by one worker, and {home.name} has no {tool.provider!r}."
+                problems.add(call.index, "cap", message, f"Name another with --worker. These have it: {others}.")
+        problems.raise_if_any(root)
+        return home.name
+
     async def _ask_workers(self, steps: list[Call]) -> None:
         """Collect inventories, from workers that start meanwhile too, until the plan can be placed or time is up."""
         asked: dict[str, asyncio.Task[None]] = {}
@@ -152,7 +168,7 @@ class Placement:
             if each.identity.startswith(messages.IDENTITY)
         }
 
-    async def _ask(self, worker: str, request: WorkerRequest, seconds: float) -> WorkerReply:
+    async def ask(self, worker: str, request: WorkerRequest, seconds: float) -> WorkerReply:
         with suppress(WorkflowFailureError):
             reply: WorkerReply = await self._client.execute_workflow(
                 messages.INQUIRY,
@@ -166,7 +182,7 @@ class Placement:
         return WorkerReply()
 
     async def _ask_inventory(self, worker: str) -> None:
-        if inventory := (await self._ask(worker, WorkerRequest(), PATIENCE_SECONDS)).offer:
+        if inventory := (await self.ask(worker, WorkerRequest(), PATIENCE_SECONDS)).offer:
             self._inventories[worker] = inventory
 
     def _listings(self) -> Listings:
@@ -258,7 +274,7 @@ class Placement:
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."
         )
-        findings = (await self._ask(inventory.name, WorkerRequest(review), _REVIEW_SECONDS)).findings
+        findings = (await self.ask(inventory.name, WorkerRequest(review), _REVIEW_SECONDS)).findings
         if findings and self._explain and not findings.problems:
             if findings.rulings is None:
                 return CheckFindings(

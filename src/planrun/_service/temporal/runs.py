@@ -27,7 +27,7 @@ from planrun._record.flat import entries_of
 from planrun._record.resume import ResumePlan, with_reads_marked
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.records import Records
-from planrun._service.runs import PassedCheck, Runs, require_usable
+from planrun._service.runs import DryRunOptions, LiveRun, PassedCheck, Runs, require_usable
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.connection import connect, explained
 from planrun._service.temporal.legs import Legs
@@ -123,6 +123,25 @@ class TemporalRuns(Runs):
         if run_id and await self._legs.find(run_id):
             raise JournalError(taken)
         return await self._launch(run_input, (), warnings, taken)
+
+    async def start_dry_run(
+        self,
+        document: Json,
+        inputs: Mapping[str, Any] | None,
+        run_id: str | None,
+        budget: float | None,
+        options: DryRunOptions,
+        *,
+        strict: bool = False,
+    ) -> LiveRun:
+        """It has ended when this returns."""
+        from planrun._service.temporal.dry_runs import ask_for_dry_run  # It loads what a worker needs.
+
+        require_usable(run_id, budget)
+        options = await options.with_past(self.records)
+        placement = Placement(self._client, self._wanted_home)
+        with explained():
+            return await ask_for_dry_run(placement, document, inputs or {}, run_id, budget, options, strict)
 
     async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> TemporalRun:
         require_usable(None, budget)
