@@ -10,7 +10,7 @@ from planrun._plan.results import succeeded
 from planrun._tools.provider import Tool
 from planrun._tools.summaries import listing_of, result_shape, tool_in_full
 from tests.mcp_face.host import hosting_here
-from tests.support.plans import do, for_each
+from tests.support.plans import do, for_each, sequence, shell
 from tests.support.programs import planrun
 from tests.support.servers import Unruly
 
@@ -94,3 +94,13 @@ def test_any_schema_can_be_listed(schema):
     tool = Tool("s", "t", "", schema, output_schema=schema)
     assert listing_of([tool], {}) == ([tool_in_full(tool, {})], True)
     assert len(tool_in_full(tool, {})) < 20_000
+
+
+async def test_a_saved_plan_shows_the_shape_of_what_it_last_computed(workspace):
+    (workspace / "plans").mkdir()
+    plan = sequence(shell("echo private", bind="said"), result="{'words': said.lines}")
+    (workspace / "plans" / "say.json").write_text(json.dumps(plan))
+    async with hosting_here() as host:
+        await host("run_plan", plan=do("plans.say"))
+        listed = await host.text("list_capabilities", query="plans")
+    assert listed == "plans.say()\n    -> .data: {words: [string]} (last time)"

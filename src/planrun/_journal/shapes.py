@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.operator import Operator
 from planrun._plan.results import Result
 from planrun._record.events import Entry, NodeEnded, RunEnded, StepStarted
 
@@ -28,7 +29,7 @@ class LastResults:
     def __init__(self) -> None:
         self._args: dict[int, Json] = {}
         self._seen: set[str] = set()
-        self._unsaved: dict[str, tuple[Result, Json]] = {}
+        self._unsaved: dict[str, tuple[Result, Json, bool]] = {}
 
     def shapes_after(self, entries: Iterable[Entry]) -> dict[str, Json]:
         """Those that are due to be stored, by cap."""
@@ -39,8 +40,9 @@ class LastResults:
                 self._args[event.node.index] = event.args
             elif isinstance(event, NodeEnded):
                 node = event.node
-                if isinstance(node, Call) and event.result.ok and not (node.is_task or event.choice):
-                    self._unsaved[node.title] = event.result, self._args.get(node.index)
+                is_a_tool = not node.is_task if isinstance(node, Call) else node.op == "plan"
+                if is_a_tool and event.result.ok and not event.choice:
+                    self._unsaved[node.title] = event.result, self._args.get(node.index), _computes(node)
                     is_due = is_due or node.title not in self._seen
             elif isinstance(event, RunEnded):
                 is_due = True
@@ -48,14 +50,22 @@ class LastResults:
             return {}
         due, self._unsaved = self._unsaved, {}
         self._seen.update(due)
-        return {cap: shape_of(result, args) for cap, (result, args) in due.items()}
+        return {cap: shape_of(*last) for cap, last in due.items()}
 
 
-def shape_of(result: Result, args: Json) -> dict[str, Json]:
+def _computes(node: Node) -> bool:
+    """Whether it is a saved plan whose root has a `result` key."""
+    root = node.children[0] if isinstance(node, Operator) else None
+    return isinstance(root, Operator) and root.result is not None
+
+
+def shape_of(result: Result, args: Json, is_computed: bool = False) -> dict[str, Json]:
     """By the fields of the result that are worth reading."""
     structured = result.structured
     repeats_text = isinstance(structured, dict) and list(structured.values()) == [result.text]
-    if structured is not None and not repeats_text:
+    if is_computed:
+        fields = {"data": result.data}
+    elif structured is not None and not repeats_text:
         fields = {"structured": structured}
     elif result.data is not None and result.data != structured:
         fields = {"data": result.data}
