@@ -59,3 +59,21 @@ async def test_a_run_that_went_well_lists_its_steps_unless_they_are_many():
         few, many = [await host("run_plan", plan=for_each(do("orders"), in_=[0] * size)) for size in (3, 101)]
         page = await host("get_run", run=few["run"], op_id=few["steps"][0]["op_id"], part="structured", limit=9)
     assert (len(few["steps"]), many["steps"], many["counts"], page["text"]) == (3, [], {"succeeded": 101}, '[{"id":0,')
+
+
+async def test_work_that_failed_its_expect_is_told_as_done():
+    async with hosting_here(functions=FUNCTIONS) as host:
+        step = await host("run_plan", plan=do("refund", {"id": 1}, expect="result.text == 'paid'"))
+        loop = await host("run_plan", plan=for_each(in_=[1, 2], result="item", expect="size(result.data) == 3"))
+    assert [each["outcome"] for each in step["side_effects"]] == ["done"]
+    assert loop["result"]["failure"]["message"].endswith("The output was: [1, 2]")
+
+
+async def test_a_steps_warning_has_the_form_of_the_checks(monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2-hunter2")
+    send = do("refund", {"id": 1, "memo": cel("said.text")}, op_id="send")
+    plan = sequence(do("look", {"id": {"$env": "TOKEN"}}, bind="said"), send, inputs={"idle": {"default": 1}})
+    async with hosting_here(functions=FUNCTIONS, config={"secrets": ["TOKEN"]}) as host:
+        warnings = (await host("run_plan", plan=plan))["warnings"]
+    assert [each["place"] for each in warnings] == ["send", "inputs.idle"]
+    assert [list(each) for each in warnings] == [["place", "message", "hint"]] * 2

@@ -1,5 +1,6 @@
 """`expect`: a node that has succeeded fails after all, if this does not hold of its result."""
 
+import json
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.keys import in_brief
 from planrun._plan.nodes import Json, Node
+from planrun._plan.operator import Operator
 from planrun._plan.results import Failure, Result, Stopped
 from planrun._plan.stop import Stop
 from planrun._plan.wording import kind_of, shorten
@@ -27,7 +29,9 @@ async def tested(node: Node, result: Result, evaluate: Evaluate, scope: Scope, s
         if value is True:
             return result
         why = "is false" if value is False else f"gave {kind_of(value)}, not a boolean"
-        output = f" The output was: {shorten(result.text, 300)}" if result.text else ""
+        is_computed = isinstance(node, Operator) and node.result is not None
+        given = json.dumps(result.data, ensure_ascii=False) if is_computed else result.text
+        output = f" The output was: {shorten(given, 300)}" if given else ""
         failure = Failure("CHECK_FAILED", f"expect {why}: {shorten(in_brief(node.expect), 300)}.{output}", _HINT)
     except Stopped as stopped:
         return replace(result, state=stopped.cause.state, failure=stopped.cause.failure, _is_rejected=True)

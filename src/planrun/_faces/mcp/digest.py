@@ -57,7 +57,10 @@ def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
     if has_gone_wrong:
         told["side_effects"] = list(map(side_effect_told, writes[offset:end]))
     more: dict[str, Any] = {"canceled_because": view.cancel_reason}
-    more["warnings"] = [f"{row.op_id}: {said}" for row, said in islice(view.warnings.items(), _FAILURES_IN_FULL)]
+    more["warnings"] = [
+        {"place": row.op_id, "message": said, "hint": ""}
+        for row, said in islice(view.warnings.items(), _FAILURES_IN_FULL)
+    ]
     if len(page) < len(reached):
         more |= {"counts": +view.step_states, "next_offset": _next(end, max(len(steps), len(writes)))}
     if has_gone_wrong and not offset:

@@ -93,7 +93,7 @@ def has_acted(row: Row) -> bool:
 
 
 def side_effect_told(row: Row) -> dict[str, Any]:
-    is_done = row.result is not None and work_of(row.result, row.is_task) is WorkState.DONE
+    is_done = row.result is not None and work_of(row.result, row.is_task) in (WorkState.DONE, WorkState.REJECTED)
     told = {"op_id": row.op_id} | _named(row) | _arguments(row, _ARGUMENT)
     return told | {"outcome": "done" if is_done else "may have happened"}
 
