@@ -43,6 +43,12 @@ async def test_it_takes_inputs_and_gives_its_roots_result_and_its_steps_are_a_su
     assert (ran.result.data, ran["t/g/say[1]"].text) == ([["Hello a", "Hello b"], "mine"], "Hello b")
 
 
+async def test_a_computed_input_that_can_never_fit_is_refused(save):
+    save(greet=GREET | {"children": [], "result": "input"})
+    (problem,) = await problems_of(sequence(shell("true", bind="x"), call("greet", {"name": cel("x.lines")})))
+    assert (problem.place, "wants a string" in problem.message) == ("children[1].args.name", True)
+
+
 async def test_computed_inputs_are_checked_before_any_of_its_steps(save, play, tools):
     save(greet=GREET)
     ran = await play(sequence(echo(1, bind="n"), call("greet", {"name": cel("n.data")}, op_id="g")))

@@ -49,6 +49,13 @@ SAID = r"""
     not log.ok  =>  ! for not
     n === 2  =>  Write ==
     xs.map(x => x)  =>  list.map(x, x.name)
+    rows.max(r, r.qty)  =>  list.map(x, value).max()
+    rows.sum(r, r.qty)  =>  list.map(x, value).sum()
+    rows.sort(r, r.qty)  =>  list.sortBy(x, key)
+    xs.reduce((a, x) => a + x, 0)  =>  list.reduce(total, x, start, step)
+    duration('48h').getDays()  =>  getHours() / 24
+    timestamp('2026-01-05').format('%Y')  =>  string(t).substring
+    page.structured.total  =>  read page.data
     xs[1:3]  =>  slice
     f'{n}'  =>  $template
     [x for x in xs]  =>  list.filter(x, test).map

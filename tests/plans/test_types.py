@@ -63,6 +63,11 @@ async def findings(*nodes, inputs=None):
         ([for_each(in_="x.lines", result="item", bind="all"), value("all.data.trim()")], "does not take"),
         ([for_each(in_="x.lines", bind="all"), value("size(all.data)")], "no data without a result"),
         ([repeat(BAD, until="true")], "size(x)"),
+        ([repeat(value("'page ' + n"), with_={"n": 1}, next={"n": cel("n + 1")}, until="n > 2")], "string(x)"),
+        ([repeat(with_={"n": 1}, next={"n": cel("n + 1")}, until="n.data > 2")], "leave out .data"),
+        ([repeat(shell("true"), until="result.ok")], "give the step a bind"),
+        ([shell("true", bind="own", expect="own.ok")], "call it result"),
+        ([for_each(in_="{'a': 1}")], "keys(x)"),
         ([shell("true", expect="result.text.length > 0")], "size(x)"),
         ([value("run.name")], "id, started"),
         ([do("write_file", {"path": "a", "content": cel("x.lines")})], "wants a string"),
@@ -84,6 +89,7 @@ async def test_a_plan_that_could_never_succeed_is_refused(nodes, said):
         ([for_each(BAD, in_="x.lines")], "size(x)"),
         ([for_each(BAD, in_=[])], "size(x)"),
         ([repeat(with_={"n": 0}, next={"n": cel("x.text.length")}, until="true")], "size(x)"),
+        ([repeat(with_={"n": 0}, next={"n": cel("n.data + 1")}, until="true")], "leave out .data"),
         ([do("python.order", bind="o"), value("o.data.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), value("o.structured.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), do("write_file", {"path": "a", "content": cel("o.data.id")})], "string(x)"),
@@ -104,6 +110,13 @@ async def test_what_may_not_be_reached_or_is_only_promised_is_a_warning(nodes, s
         [race(value("1", bind="v"), value("1.5", bind="v")), value("v.data + 1")],
         [do("python.order", bind="o"), value("o.data.total * o.data.id + x.data.exit_code")],
         [for_each(in_=[], result="item.a", bind="all"), value("all.data.map(a, a.b)")],
+        [repeat(value("at + 'a'", when="at != null"), with_={"at": None}, next={"at": "a"}, until="at != null")],
+        [repeat(with_={"at": None}, next={"at": "a"}, until="at != null && size(at) > 0")],
+        [
+            repeat(
+                with_={"m": {}}, next={"m": {"a": 1}}, until="has(m.a)", result="m.?a.orValue(0) + sum(m.map(k, m[k]))"
+            )
+        ],
         [do("run_command", {"argv": cel("json(['true'])")})],
     ],
 )

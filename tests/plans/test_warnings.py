@@ -6,7 +6,7 @@ import pytest
 
 from planrun import PlanError, Runtime
 from tests.mcp_face.host import hosting
-from tests.support.plans import cel, do, for_each, sequence, shell
+from tests.support.plans import cel, do, for_each, repeat, sequence, shell
 from tests.support.programs import ROOT, planrun
 from tests.test_docs import blocks
 
@@ -47,6 +47,29 @@ async def warnings_of(plan, inputs=None):
         (sequence(TOTAL, write("${HOME} ${size(total.lines)}")), {}, "children[1].args.content", "$template"),
         (in_loop(shell("echo ${repo}")), {}, "children[0].args.command", "env"),
         (in_loop(write("https://example.com/?repo=${repo}")), {}, "children[0].args.content", "$template"),
+        (repeat(with_={"n": 0}, next={"n": "n + 1"}, until="n == 3"), {}, "next.n", '{"$cel": "n + 1"}'),
+        (repeat(with_={"a": 0, "b": 1}, next={"a": "b"}, until="a == b"), {}, "next.a", '{"$cel": "b"}'),
+        (sequence(TOTAL, repeat(with_={"n": "total.data"}, until="true")), {}, "children[1].with.n", "$cel"),
+        (
+            repeat(sequence(result="n + 1", bind="n"), with_={"n": 0}, until="n.data > 2"),
+            {},
+            "children[0].bind",
+            "next",
+        ),
+        (sequence(TOTAL, in_loop(TOTAL), result="total.data"), {}, "result", "Give the loop a result"),
+        (sequence(TOTAL, write("total.text")), {}, "children[1].args.content", '{"$cel": "total.text"}'),
+        (sequence(TOTAL, write("$total.text")), {}, "children[1].args.content", '{"$cel": "total.text"}'),
+        (sequence(TOTAL, result={"n": "size(total.lines)"}), {}, "result.n", "$cel"),
+        (write('{"$cel": "1 + 1"}'), {}, "args.content", "no quotes"),
+        (sequence(TOTAL, write("It is {total.data}")), {}, "children[1].args.content", "${total.data}"),
+        (in_loop(write({"$template": "Bump {repo}"})), {}, "children[0].args.content", "${repo}"),
+        (in_loop(write(cel("'Bump ${repo}'"))), {}, "children[0].args.content", "$template"),
+        (sequence(TOTAL, write({"$template": "$${total.data}"})), {}, "children[1].args.content", "${'$'}${total"),
+        (sequence(TOTAL, write({"$template": "${total}"})), {}, "children[1].args.content", "total.data"),
+        (sequence(TOTAL, result="size(total)"), {}, "result", "total.data"),
+        (sequence(TOTAL, result="total.filter(r, r != '')"), {}, "result", "total.data"),
+        (sequence(TOTAL, result="'error' in total"), {}, "result", "total.text"),
+        (sequence(TOTAL, result="math.ceil(size(total.lines) / 20)"), {}, "result", "double(a) / b"),
         (write("${input.repo}"), {"repo": "a"}, "args.content", "${input.repo}"),
         (write("${repo}"), {"repo": "a"}, "args.content", "${input.repo}"),
         (checked_by("true") | {"task": "Mend {{ input.repo }}"}, {"repo": "a"}, "task", "$template"),
@@ -72,6 +95,12 @@ async def test_a_likely_mistake_gets_one_warning(plan, inputs, place, said):
         (in_loop(write({"$template": "${repo} $${repo}"})), {}),
         (in_loop(do("run_command", {"command": "echo ${repo}", "env": {"repo": cel("repo")}})), {}),
         (in_loop(shell("for repo in a b; do echo ${repo}; done")), {}),
+        (sequence(TOTAL, in_loop(TOTAL), TOTAL, result="total.data"), {}),
+        (repeat(TOTAL, with_={"total": None, "state": "open"}, next={"total": cel("total")}, until="true"), {}),
+        (for_each(*map(write, ("item", "item-1", "item.json", "See item.id", "f(item)")), in_=cel("dyn([])")), {}),
+        (sequence(TOTAL, *map(write, ("total.sum", "input.data", "run.bat"))), {}),
+        (in_loop(write(cel("'Bump ${repo}'.replace('${repo}', repo)"))), {}),
+        (sequence(TOTAL, result="'ok' in total && json(total) != '' && math.ceil(size(total.lines) / 2.0) > 0"), {}),
         (write(cel("json(input)")), {"a": 1}),
         (write(cel("input['a-b']")), {"a-b": ""}),
         (write("", when="'a' in input"), {"a": ""}),

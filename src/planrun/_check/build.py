@@ -241,6 +241,8 @@ def _mend_key(written: str, op: str) -> tuple[str | None, str]:
     """The key that was probably meant, and a hint."""
     every = kinds()
     keys = every[op].keys
+    if written == "while" and "until" in keys:
+        return "until", "Write until, with the opposite condition. It is tested after each turn."
     slip = USUAL_SLIPS.get(written)
     if slip in keys:
         return slip, f"Did you mean {slip!r}?"

@@ -8,10 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from planrun._check.argument_types import wrong_argument
 from planrun._check.names import Names
+from planrun._check.plain_text import uncomputed
 from planrun._check.result_types import ResultTypes
-from planrun._check.warnings import hidden_exit_code, placeholders, unread_inputs
+from planrun._check.warnings import hidden_exit_code, unread_inputs
 from planrun._plan.cel.budget import QUICK_COST, Budget
 from planrun._plan.cel.types import (
     BOOL,
@@ -33,7 +36,6 @@ from planrun._plan.nodes import CEL, Call, Json, Node
 from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.secrets import Secrets
-from planrun._plan.wording import shorten
 from planrun._tools.provider import Tool
 
 if TYPE_CHECKING:
@@ -74,6 +76,8 @@ class _Checker:
         self._has_items = True
         """Whether the loop that is being read is sure to have a turn."""
         self._is_apart = False
+        self._first: dict[int, tuple[Type, Type]] = {}
+        """By the id of a changing name's type: its type in the first turn, and that type itself, to keep the id."""
         self._arguments: dict[str, Type] = {}
         self._inferred: dict[tuple[object, ...], tuple[Inferred, object]] = {}
 
@@ -177,7 +181,9 @@ class _Checker:
         return DYN
 
     def variable(self, first: Type | None) -> Type:
-        return DYN
+        later = replace(DYN)
+        self._first[id(later)] = first or DYN, later
+        return later
 
     def assign(self, variable: Type, value: Type) -> None:
         """A variable may have any type."""
@@ -192,7 +198,8 @@ class _Checker:
     def turn(self, names: Mapping[str, Type]) -> Iterator[None]:
         was_needed = self._is_needed
         self._is_needed &= self._has_items
-        with self._names.turn(names):
+        fixed = [name for name in names if id(names[name]) not in self._first] if self._node.op == "repeat" else []
+        with self._names.turn(names, fixed):
             yield
         self._is_needed = was_needed
 
@@ -207,7 +214,7 @@ class _Checker:
         return known
 
     def _look_for_placeholders(self, key: str, template: Json) -> None:
-        for fault in placeholders(template, self._names, self._evaluator):
+        for fault in uncomputed(key, template, self._names, self._evaluator):
             self._problems.warn(self._node.index, dotted(key, fault.path), fault.message, fault.hint)
 
     def _is_filled(self, items: Json) -> bool:
@@ -233,12 +240,15 @@ class _Checker:
             self._problems.add(index, place, invalid.message, invalid.hint)
             self._names.reads_all_inputs |= CEL in marker
             return DYN
-        tool = self._results.tool_of(self._node) if key == "args" and isinstance(self._node, Call) else None
+        for name in self._names.left_by_a_loop(program):
+            message = f"This is the {name!r} from before the loop. What a loop binds ends with its turn."
+            self._problems.warn(index, place, message, "Give the loop a result and a bind, and read its data.")
+        tool = self._results.tool_of(self._node) if key == "args" else None
         use = program, path, wanted, id(tool)
         if sound := self._names.sound.get(use):
             return sound
         wants = None if path else _WANTED.get(wanted)
-        if mistakes := self._names.read(program) or (self._never_gives(program, *wants) if wants else []):
+        if mistakes := self._names.read(program, self._node) or (self._never_gives(program, *wants) if wants else []):
             for mistake in mistakes:
                 self._problems.add(index, place, mistake.message, mistake.hint)
             return DYN
@@ -246,7 +256,7 @@ class _Checker:
         inferred = self._infer(program, known, wants[0] if wants else None)
         # The last turn of a loop does without its `next`.
         is_needed = self._is_needed and not key.startswith("next")
-        for mistake in inferred.problems:
+        for mistake in inferred.problems or (self._in_first_turn(program, known, wants) if self._is_needed else ()):
             note = self._problems.add if is_needed or mistake in inferred.invalid else self._problems.warn
             note(index, place, mistake.message, mistake.hint)
         for mistake in inferred.warnings:
@@ -260,11 +270,19 @@ class _Checker:
             self._names.sound[use] = inferred.type
         return inferred.type if inferred.type.kinds else DYN
 
+    def _in_first_turn(
+        self, program: "Program", known: Mapping[str, Type], wants: tuple[Type, str] | None
+    ) -> Sequence[Mistake]:
+        """Its problems while the names that a loop changes still have their first values."""
+        first = {name: self._first[id(each)][0] for name, each in known.items() if id(each) in self._first}
+        return self._infer(program, {**known, **first}, wants[0] if wants else None).problems if first else ()
+
     def _never_gives(self, program: "Program", wanted: Type, in_words: str) -> list[Mistake]:
         """Where the text alone shows it, whatever the names hold."""
         kinds = self._infer(program, {}, None).type.kinds
         if kinds and not kinds & wanted.kinds and (len(kinds) == 1 or kinds <= NUMBER.kinds):
-            return [Mistake(f"The expression {shorten(program.source)!r} does not give {in_words}.")]
+            hint = "For a map, use keys(x) or values(x)." if kinds == {"map"} and wanted is not BOOL else ""
+            return [Mistake(f"{program.title} does not give {in_words}.", hint)]
         return []
 
     def _infer(self, program: "Program", known: Mapping[str, Type], wanted: Type | None) -> "Inferred":

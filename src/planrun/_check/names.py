@@ -1,6 +1,6 @@
 """The names that an expression can see at one point of a plan, and what is wrong with those that it reads."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ class Names:
 
     def __init__(self, declared: Mapping[str, Json], given: Mapping[str, Json], anywhere: Container[str]) -> None:
         self.given = given
+        self._is_declared = bool(declared)
         self.inputs = {name: _of_input(value) for name, value in given.items()}
         self.inputs |= {name: from_json_schema(schema, certain=True) for name, schema in declared.items()}
         self.inputs_read: set[str] = set()
@@ -40,6 +41,8 @@ class Names:
         self._layers: list[dict[str, Type]] = [{"input": map_of(self.inputs, DYN)}]
         self._turns: list[tuple[int, set[str]]] = []
         """For each loop around this point: its first layer, and the names from outside that it has read."""
+        self._bound_in_vain: set[str] = set()
+        """The names in view that a loop has since bound for itself, without reading them."""
         self._suggestions = 0
         self.sound: dict[object, Type] = {}
         """The types of the expressions that have passed in silence since the names last changed."""
@@ -47,8 +50,18 @@ class Names:
     def find(self, name: str) -> Type | None:
         return next((layer[name] for layer in reversed(self._layers) if name in layer), _RUN if name == RUN else None)
 
+    def may_have(self, path: tuple[str, ...]) -> bool:
+        """Whether a name is in view, and can have the first key that follows it."""
+        name, known = path[0], self.find(path[0])
+        if known is None or len(path) == 1:
+            return known is not None and name not in ("input", RUN)
+        if name == "input":
+            return path[1] in self.inputs
+        return "map" in known.kinds and bool(known.field_type(path[1]).kinds)
+
     def bind(self, name: str, known: Type) -> None:
         self._layers[-1][name] = known
+        self._bound_in_vain.discard(name)
         self.sound.clear()
 
     @contextmanager
@@ -61,18 +74,26 @@ class Names:
         self.sound.clear()
 
     @contextmanager
-    def turn(self, names: Mapping[str, Type]) -> Iterator[None]:
-        self._turns.append((len(self._layers), set()))
-        with self.seeing(names):
+    def turn(self, names: Mapping[str, Type], fixed: Iterable[str]) -> Iterator[None]:
+        """The `fixed` among the names are the same in every turn, as if they came from outside."""
+        self._turns.append((len(self._layers), set(fixed)))
+        with self.seeing(names) as own:
             yield
-        self._turns.pop()
+        read = self._turns.pop()[1]
+        self._bound_in_vain.update(name for name in own.keys() - names.keys() - read if self.find(name))
+
+    def left_by_a_loop(self, program: "Program") -> list[str]:
+        """The names that it reads as if a loop before it could have changed them. Each is given once."""
+        found = self._bound_in_vain & program.names
+        self._bound_in_vain -= found
+        return sorted(found)
 
     def came_from_outside(self, name: str) -> bool:
         """Whether the nearest loop has read this name from outside itself."""
         return bool(self._turns) and name in self._turns[-1][1]
 
-    def read(self, program: "Program") -> list[Mistake]:
-        """Note what it reads. Gives each name, input and field of a result that is not there."""
+    def read(self, program: "Program", node: Node) -> list[Mistake]:
+        """Note what it reads, in this node. Gives each name, input and field of a result that is not there."""
         self.tested |= program.tested
         self.inputs_read.update(path[1] for path in program.tested if path[0] == "input")
         for read in program.reads:
@@ -83,21 +104,26 @@ class Names:
             for first, outer_names in self._turns:
                 if not any(name in layer for layer in self._layers[first:]) and self.find(name) not in (None, _RUN):
                     outer_names.add(name)
-        return list({wrong.message: wrong for read in program.reads if (wrong := self._mistake(read))}.values())
+        return list({wrong.message: wrong for read in program.reads if (wrong := self._mistake(read, node))}.values())
 
-    def _mistake(self, read: "Read") -> Mistake | None:
+    def _mistake(self, read: "Read", node: Node) -> Mistake | None:
         name, field = read.path[0], read.path[1] if len(read.path) > 1 else None
         known = self.find(name)
         if known is None and name not in self._anywhere:
             return Mistake(f"Nothing is called {name!r}.", self._instead(name))
         if known is None or (known is _RUN and name in self._anywhere and field not in RUN_FIELDS):
             hint = "A name is seen by the nodes that start after it: not by parallel siblings, nor outside its loop."
+            if name == node.bind:
+                hint = "A node's name is bound once it has ended. Its expect, and a step's until, call it result."
+            elif name == "result":
+                hint = "Only expect, undo and a step's until have it. Elsewhere give the step a bind, and read that."
             return Mistake(f"{name!r} is not bound at this point.", hint)
         if field is None or not read.dotted:
             return None
         if name == "input" and field not in self.inputs and (name, field) not in self.tested:
             near = closest(field, self.inputs)
-            hint = f"Did you mean 'input.{near}'?" if near else f"Give it one: --input {field}=VALUE."
+            give = "Declare it under inputs." if self._is_declared else f"Give it one: --input {field}=VALUE."
+            hint = f"Did you mean 'input.{near}'?" if near else give
             return Mistake(f"The run has no input {field!r}.", hint)
         if known.is_result and field not in RECORD_FIELDS:
             hint = f"{suggest(field, RECORD_FIELDS)} A tool's own fields are under {name}.data."

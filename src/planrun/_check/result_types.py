@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from planrun._agents.protocol import ExecResult
+from planrun._engine.operators.saved_plan import SavedPlan
 from planrun._plan.cel.types import (
     BOOL,
     DYN,
@@ -19,10 +20,12 @@ from planrun._plan.cel.types import (
     result_of,
     union,
 )
+from planrun._plan.inputs import as_schema
 from planrun._plan.nodes import Call, Node
 from planrun._plan.operator import Operator
 from planrun._tools.catalog import BUILTINS, FUNCTIONS
 from planrun._tools.provider import Tool
+from planrun._tools.saved_plans import PLANS
 
 _ANY = result_of()
 _NO_OUTPUT = result_of(NULL, NULL)
@@ -46,13 +49,19 @@ class ResultTypes:
 
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self._tools = tools
+        self._saved: dict[str, Tool] = {}
         self._by_cap: dict[str, Type] = {}
         self._by_node: dict[tuple[int, bool], Type] = {}
         self.data: dict[int, Type | None] = {}
         """By an operator's index, the type of its `result` key, or None if that is left out."""
 
-    def tool_of(self, call: Call) -> Tool | None:
-        return self._tools.get(call.cap)
+    def tool_of(self, node: Node) -> Tool | None:
+        if isinstance(node, SavedPlan) and node.children:
+            if node.cap not in self._saved:
+                schema = as_schema(node.children[0].inputs or {})
+                self._saved[node.cap] = Tool(PLANS, node.cap.removeprefix(f"{PLANS}."), "", schema)
+            return self._saved[node.cap]
+        return self._tools.get(node.cap) if isinstance(node, Call) else None
 
     def of(self, node: Node, may_fail: bool) -> Type:
         """`may_fail` says whether the result can be read after a failure, when its output is that of the culprit."""

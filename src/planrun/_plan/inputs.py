@@ -27,6 +27,8 @@ def read_declarations(value: Json) -> dict[str, Json]:
     """Raises Mistake."""
     if not isinstance(value, dict):
         raise Mistake(f"It must give a JSON Schema for each input by name, not {kind_of(value)}.", _EXAMPLE)
+    if value.get("type") == "object" and isinstance(value.get("properties"), dict):
+        raise Mistake("It is one schema for them all.", "Write what is under properties directly under inputs.")
     for name, schema in value.items():
         if not isinstance(schema, dict):
             hint = f"{_EXAMPLE} A tool's arguments go under args."

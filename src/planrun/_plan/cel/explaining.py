@@ -111,6 +111,10 @@ def _access(name: str, error: EvaluationError) -> tuple[str, str]:
 
 def _data_hint(source: str, node: Node, error: EvaluationError) -> str:
     """Where the value that was met is a result's `data`, say why it is not what was expected."""
+    for child, value in zip(node.children, error.values, strict=False):
+        if value is None and child.kind == "field" and child.value == "structured":
+            name = excerpt(source, child.children[0])
+            return f"{name} has no structured content. If {name}.ok, read {name}.data or {name}.text."
     if error.last_data is None:
         return ""
     read, result = error.last_data

@@ -11,6 +11,18 @@ from planrun._plan.wording import closest
 FOREIGN_NAMESPACES = frozenset({"JSON", "Math", "Object", "Array", "Date", "json", "re"})
 LAST_ITEM = "There are no negative indices. The last item is list[size(list) - 1], and the last few are tail(list, n)."
 
+BY_KEY = {
+    "sort": "list.sortBy(x, key)",
+    **{name: f"list.map(x, value).{name}()" for name in ("sum", "distinct", "join")},
+    "min": "list.map(x, value).min(), or for the item list.sortBy(x, key)[0]",
+    "max": "list.map(x, value).max(), or for the item list.sortBy(x, key).reverse()[0]",
+    "size": "size(list.filter(x, test))",
+    "first": "list.filter(x, test)[0]",
+    "contains": "list.exists(x, test)",
+}
+"""For the functions that other languages let take a key or a test."""
+
+_TIME_AS_TEXT = "string(t).substring(0, 10), or '%02d:%02d'.format([t.getHours(), t.getMinutes()])"
 _BY_MEANING = {
     "list.distinct()": "unique uniq dedupe dedup deduplicate set toset",
     "size(x)": "len length",
@@ -65,6 +77,9 @@ _BY_MEANING = {
     "regex.replace(text, pattern, replacement)": "sub gsub",
     "timestamp(run.started)": "now today",
     "timestamp(text)": "date datetime",
+    "duration.getHours() / 24": "getdays days todays",
+    _TIME_AS_TEXT: "strftime formatdate",
+    "string(timestamp)": "isoformat toisostring",
     "a.filter(x, x in b)": "intersect intersection",
     "a.filter(x, !(x in b))": "difference except",
     "(a + b).distinct()": "union",
@@ -84,6 +99,7 @@ _HABITS = [
     (r"\bf''|`[^`]*\$\{", """Write 'a ' + string(x), or {"$template": "a ${x}"} in place of {"$cel": ...}."""),
     (r"\$\{|^\s*\{\{", "An expression needs no ${ } or {{ }} around it."),
     (r"\bfor\s[\w\s,()]{1,80}\sin\b", "Write list.filter(x, test).map(x, value)."),
+    (r"\breduce\s*\(\s*\(", "Write list.reduce(total, x, start, step), as in list.reduce(t, x, 0, t + x.n)."),
     (r"=>|->|\blambda\b", "Name the variable first: list.map(x, x.name), list.filter(x, x.n > 1)."),
     (r"[=!]==", "Write == or !=."),
     (r"\?\?", "Write a.?b.orValue(default) where b may be absent, or a == null ? default : a."),
@@ -143,6 +159,8 @@ def operand_hint(name: str, kinds: Sequence[frozenset[str]]) -> str:
         return "Test for null first: x == null ? default : x."
     if name == "!":
         return "Compare it: x == '', x == null, size(x) == 0."
+    if name == "format" and "timestamp" in only:
+        return f"Use {_TIME_AS_TEXT}."
     if name == "in":
         return "Write item in list, or key in map."
     if not name[0].isalpha():
@@ -158,4 +176,6 @@ def part_hint(kinds: frozenset[str], key: object) -> str:
         return "Read JSON in a text with parse_json(x)." if type(key) is str else "Use charAt(i) or substring(a, b)."
     if "list" in kinds and type(key) is str:
         return f"Take one item, as in list[0].{key[:40]}, or all, with list.map(x, x.{key[:40]})."
+    if key in ("data", "structured") and "null" not in kinds:
+        return f"Only a name from bind is a result. This is the value itself, so leave out .{key}."
     return "Test for null first, or write x.?field.orValue(default)." if "null" in kinds else ""

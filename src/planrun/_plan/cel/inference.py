@@ -23,6 +23,7 @@ from planrun._plan.cel.tree import Node, text_literal
 from planrun._plan.cel.types import BOOL, DYN, INT, NEVER, NUMBER, STRING, Type, list_of, map_of, optional_of, union
 from planrun._plan.cel.values import kind_of
 from planrun._plan.errors import Mistake
+from planrun._plan.results import RECORD_FIELDS
 from planrun._plan.wording import encodable, suggest
 
 _FIXED_RESULTS = frozenset({"size", "string", "int", "double", "json", "timestamp", "duration"})
@@ -30,6 +31,8 @@ _FIXED_RESULTS = frozenset({"size", "string", "int", "double", "json", "timestam
 _LOOSELY_DECLARED = frozenset({"int", "duration"})
 _PATTERN_TAKERS = frozenset({"matches", "regex.extract", "regex.extractAll", "regex.replace"})
 _TESTS = frozenset({"all", "exists", "exists_one", "existsOne"})
+_LOOK_INSIDE = frozenset({"size", "in"})
+_WANT_A_FRACTION = frozenset({"math.ceil", "math.round", "round", "double"})
 _COMPARE = "Compare it: x != '', x != null, size(x) > 0."
 
 
@@ -102,6 +105,15 @@ class _Inference:
             return self.fault(node, f"it must give {wanted}, and gives {found}", hint, found)
         return found
 
+    def _doubt_record(self, node: Node, found: Type) -> None:
+        """Where a result works as the map that it is, and its output was surely meant."""
+        if found.is_result and found.kinds == {"map"}:
+            name = self._text(node)
+            reason = f"{name} is a whole result, with ok, state and its other fields"
+            self._note(
+                node, "is probably wrong", reason, f"Read {name}.data, {name}.structured or {name}.text.", "warning"
+            )
+
     def _test(self, node: Node) -> Type:
         return self.need(node, self.visit(node), BOOL, _COMPARE)
 
@@ -140,6 +152,7 @@ class _Inference:
 
     def _template(self, node: Node, parts: list[Type]) -> Type:
         for child, part in zip(node.children, parts, strict=True):
+            self._doubt_record(child, part)
             if part.kinds == {"optional"} and not self.fault(child, "it gives an optional", OPTIONAL_HINT, part).kinds:
                 return NEVER
         return STRING
@@ -217,6 +230,11 @@ class _Inference:
                 compiled(pattern)
             except EvaluationError as error:
                 return self.fault(node, error.reason, error.hint)
+        if name in _LOOK_INSIDE and not (name == "in" and text_literal(node.children[0]) in RECORD_FIELDS):
+            self._doubt_record(node.children[-1], arguments[-1])
+        if name in _WANT_A_FRACTION and _is_division(node.children[0]) and kinds[0] <= {"int", "uint"}:
+            reason = "two integers divide to an integer, so the fraction is lost already"
+            self._note(node, "is probably wrong", reason, "Write double(a) / b.", "warning")
         if name in ("==", "!=") and not _can_be_equal(*arguments):
             reason = f"{arguments[0]} never equals {arguments[1]}"
             is_sure = any(each.kind == "name" and each.value in self._declared for each in node.children)
@@ -250,6 +268,7 @@ class _Inference:
         name, first = node.value, node.children[0]
         hint = "For the lines of a text use x.lines or split, and for JSON in it parse_json."
         target = self.need(first, self.visit(first), types.of_kind("list", "map"), hint)
+        self._doubt_record(first, target)
         is_list, is_map = "list" in target.kinds, "map" in target.kinds
         item = union([target.item_type()] * is_list + [DYN] * is_map)
         variables = [DYN, item] if name == "reduce" else [item]
@@ -297,6 +316,10 @@ def _can_be_equal(left: Type, right: Type) -> bool:
 
 def _has_fixed_type(node: Node) -> bool:
     return (node.kind == "literal" and node.value is not None) or (node.kind == "call" and node.value in _FIXED_RESULTS)
+
+
+def _is_division(node: Node) -> bool:
+    return node.kind == "call" and node.value == "/"
 
 
 def _is_path(node: Node) -> bool:

@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 from planrun._plan.cel.errors import InvalidSource
 from planrun._plan.cel.functions import FUNCTIONS
-from planrun._plan.cel.hints import FOREIGN_NAMESPACES, function_hint
+from planrun._plan.cel.hints import BY_KEY, FOREIGN_NAMESPACES, function_hint
 from planrun._plan.cel.macros import MACROS
 from planrun._plan.cel.parser import TOO_DEEP
-from planrun._plan.cel.tree import Node, text_literal
+from planrun._plan.cel.tree import Node, text_literal, walk
 from planrun._plan.cel.values import TYPE_NAMES, TypeName
 from planrun._plan.wording import count
 
@@ -53,12 +53,22 @@ class _Resolver:
                 return _has(node, [self.visit(child, variables, depth + 1) for child in children], self._strict_has)
             if value in MACROS:
                 return self._macro(node, value, children, variables, depth + 1)
+            if value in BY_KEY and self._names_a_variable(children, variables):
+                raise InvalidSource(f"{value} takes no variable", node.start, f"Write {BY_KEY[value]}.")
         resolved = []
         for child in children:  # A comprehension would take a second stack frame for each level.
             resolved.append(self.visit(child, variables, depth + 1))
         if kind == "call":
             _check_call(node, value, len(children))
         return Node(kind, node.start, node.end, value, tuple(resolved))
+
+    def _names_a_variable(self, arguments: tuple[Node, ...], variables: _Variables) -> bool:
+        """As in `rows.max(r, r.price)`."""
+        if len(arguments) != 3 or arguments[1].kind != "name":
+            return False
+        name = arguments[1].value
+        is_read = any(part.kind == "name" and part.value == name for part in walk(arguments[2]))
+        return is_read and name not in variables and name not in self._names
 
     def _name(self, node: Node, variables: _Variables) -> Node:
         if node.value in variables:
