@@ -84,3 +84,11 @@ async def test_answers_without_a_dry_run_are_refused(shop, given):
         with pytest.raises(ConfigError, match="need dry_run"):
             await runtime.start(charge("a"), **given)
     assert shop.calls == []
+
+
+async def test_a_step_that_is_not_tried_has_the_verdict_that_the_plans_text_decides(shop):
+    rules = [{"when": "cap == 'python.put'", "action": "ask"}, {"when": "args.value == 1", "action": "deny"}]
+    plan = sequence(charge("a", bind="a"), put("b", cel("a.text")), charge("c", cel("a.text")))
+    _, certain, open_ = (await shop.dry(plan, config={"policy": rules})).dry_run.steps
+    assert (certain.policy, open_.policy) == ("ask", None)
+    assert open_.note.endswith("The policy may say allow or deny.")

@@ -1,6 +1,6 @@
 """What a dry run notes as it goes, of the whole and of the node that it is at."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -9,6 +9,7 @@ from planrun._plan.addresses import Address
 from planrun._plan.nodes import FAIL, Call, Node, steps_in
 from planrun._plan.results import Unknown
 from planrun._record.dry_run import DryStep
+from planrun._steps.policy import ALLOWED, Ruling
 from planrun._tools.catalog import BUILTINS
 
 ASK = f"{BUILTINS}.ask"
@@ -36,7 +37,9 @@ VISIT: ContextVar[Visit] = ContextVar("visit")
 
 
 class Listing:
-    def __init__(self, answers: Answers, notes: dict[str, None]) -> None:
+    def __init__(self, answers: Answers, notes: dict[str, None], rulings: Mapping[int, Sequence[Ruling]]) -> None:
+        """`rulings` are those that each step may get, by the plan's text."""
+        self._rulings = rulings
         self.answers = answers
         self.steps: list[DryStep] = []
         self.notes = notes
@@ -65,6 +68,11 @@ class Listing:
         return self._reads[node.index]
 
     def add_not_tried(self, call: Call, op_id: str, why: str) -> None:
-        self.steps.append(DryStep(op_id, call.title, "not_tried", note=why))
+        possible = self._rulings.get(call.index, [ALLOWED])
+        actions, rules = {ruling.action for ruling in possible}, {ruling.rule for ruling in possible}
+        if len(actions) > 1:
+            why += f" The policy may say {' or '.join(sorted(actions))}."
+        policy, rule = (each.pop() if len(each) == 1 else None for each in (actions, rules))
+        self.steps.append(DryStep(op_id, call.title, "not_tried", policy=policy, rule=rule, note=why))
         if call.writes or call.is_task:
             self.last_unsent = f"{op_id} ({call.title})"

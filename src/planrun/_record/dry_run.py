@@ -28,7 +28,7 @@ class DryStep(Struct, frozen=True, omit_defaults=True):
     """As evaluated, with each secret's marker in its place."""
     answered_by: AnsweredBy | None = None
     policy: str | None = None
-    """`allow`, `ask` or `deny`. None if the step did not get as far as the policy."""
+    """`allow`, `ask` or `deny`. None if that cannot be said of a step that did not get as far as the policy."""
     rule: str | None = None
     attempts: int = 1
     failure: Failure | None = None

@@ -94,7 +94,7 @@ def _step(step: DryStep) -> Iterator[str]:
     verdict = step.policy and _VERDICTS[step.policy] + (f", by rule {step.rule}" if step.rule else ".")
     answer = _ANSWERS.get(step.answered_by or "")
     attempts = step.attempts > 1 and f"It took {step.attempts} attempts."
-    is_denied = step.policy == "deny"  # Its failure has the verdict, and the reason too.
+    is_denied = step.policy == "deny" and step.failure  # Its failure has the verdict, and the reason too.
     said = (not is_denied and verdict, answer, attempts, step.failure and _failure(step.failure), step.note)
     yield from (indent(text, " " * 12) for text in said if isinstance(text, str) and text)
 

@@ -54,7 +54,7 @@ class DryExecution(Execution):
     async def _finish(self, result: Result) -> Outcome:
         steps = self._listing.steps
         # A fallback may have gone past it.
-        if result.ok and (denied := next((step for step in steps if step.policy == "deny"), None)):
+        if result.ok and (denied := next((step for step in steps if step.policy == "deny" and step.failure), None)):
             result = Result("failed", result.effect, denied.failure)
         if reason := self.controls.stop.cause and self.view().cancel_reason:
             self._listing.notes[f"It was cancelled: {reason}."] = None
@@ -78,7 +78,7 @@ async def prepare_dry_run(
     shared = (with_mocked_tasks(shared, notes) if TASK in answers else shared)._replace(tools=catalog)
     plan = await check(shared, catalog)
     notes |= dict.fromkeys(map(shared.secrets.redact_message, catalog.notes()))
-    listing = Listing(Answers(answers, past), notes)
+    listing = Listing(Answers(answers, past), notes, plan.rulings)
     drop_idle_waits(plan.root, listing)
     evaluator = DryEvaluator(plan.evaluator.names, shared.limits.expression_cost)
     return plan._replace(evaluator=evaluator), _DryBackend(shared, listing)

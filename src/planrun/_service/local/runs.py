@@ -190,7 +190,7 @@ class LocalRuns(Runs):
         require_usable(run_id, budget)
 
         def check(shared: Shared, catalog: Catalog) -> Awaitable[CheckedPlan]:
-            return self._check(document, inputs, shared, strict, catalog)
+            return self._check(document, inputs, shared, strict, catalog, explain=bool(shared.policy.rules))
 
         plan, backend = await prepare_dry_run(options, check, self.catalog, self.shared, self.settings.journal_file())
         self._require_open()
