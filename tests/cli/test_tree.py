@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from planrun import Journal
+from planrun._engine.recorded import entries_of
 from planrun._faces.cli.display.layout import Folded, lay_out
-from planrun._record.flat import entries_of
 from tests.support.lifetimes import pid_in
 from tests.support.plans import do, fallback, for_each, parallel, run_plan, sequence, shell
 from tests.support.programs import PLANRUN, require

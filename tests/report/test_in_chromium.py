@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from playwright.async_api import async_playwright
 
 from planrun import Journal, Runtime
+from planrun._engine.recorded import entries_of
 from planrun._faces.cli.history import write_report
 from planrun._faces.report.page import render_page
-from planrun._record.flat import entries_of
 from planrun._record.view import RunView
 from planrun.executors import ExecResult
 from tests.support.plans import cel, do, for_each, parallel, race, reached, run_plan, sequence, shell

@@ -18,14 +18,15 @@ import msgspec
 from planrun import DecisionNeeded, Event
 from planrun._check.check import check_plan
 from planrun._engine.locks import Locks
+from planrun._engine.recorded import entries_of
 from planrun._plan.nodes import Call, walk
 from planrun._record.decisions import Decisions
 from planrun._record.events import NodeEnded
-from planrun._record.flat import entries_of, flatten
+from planrun._record.flat import flatten
 from planrun._service.execution import Execution, Launch
 from planrun._service.local.host import ThisMachine
 from planrun._service.local.runs import LocalRuns
-from planrun._service.resuming import plan_resumption
+from planrun._service.resuming import Stored, plan_resumption
 from planrun._service.settings import RuntimeSettings
 from planrun._tools.saved_plans import SavedFile
 from tests.engine.virtual_time import run_in_virtual_time
@@ -140,7 +141,13 @@ class Simulation:
                 chosen["rerun"].append(op_id)
         while True:
             try:
-                given = "run", self._checked.root, {}, entries, Decisions(**chosen), runs.catalog, runs.shared
+                given = (
+                    Stored("run", self._checked.root, {}, entries),
+                    Decisions(**chosen),
+                    "resume",
+                    runs.catalog,
+                    runs.shared,
+                )
                 return (await plan_resumption(*given))[1]
             except DecisionNeeded as needed:
                 for doubt in needed.doubts:

@@ -14,7 +14,7 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.templates import Path, fill, is_marker, markers
 from planrun._plan.inputs import fill_inputs, typed_as_declared
-from planrun._plan.nodes import TASK, Call, Json, Node, steps_in
+from planrun._plan.nodes import TASK, Call, Json, Node, steps_in, walk
 from planrun._plan.operator import Operator
 from planrun._plan.problems import Problems, dotted
 from planrun._plan.reading.document import plain_copy
@@ -45,8 +45,14 @@ async def check_plan(
     """
     problems = Problems()
     root = build_plan(document, shared.limits, problems, catalog.find_saved)
+    number_revision(root, len(earlier))
     given = inputs_for(root, document, inputs, shared.limits, problems)
     return await _check(root, steps_in(root), given, catalog, shared, problems, earlier=earlier, explain=explain)
+
+
+def number_revision(root: Node, revision: int) -> None:
+    for node in walk(root) if revision else ():
+        node.revision = revision
 
 
 def inputs_for(

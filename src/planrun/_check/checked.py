@@ -28,6 +28,14 @@ def checked_by_workers(root: Node, inputs: Mapping[str, Json], expression_cost: 
     return CheckedPlan(root, inputs, Evaluator(names_in(root), expression_cost))
 
 
+def with_earlier_steps(plan: CheckedPlan, earlier: Sequence[CheckedPlan]) -> CheckedPlan:
+    """For a run that has steps of earlier revisions to send: their undos, or the jobs that they left."""
+    if not earlier:
+        return plan
+    names = frozenset().union(*(names_in(each.root) for each in (plan, *earlier)))
+    return plan._replace(evaluator=plan.evaluator.with_names(names))
+
+
 def checked_step_by_step(root: Node, flow_of: FlowOf) -> CheckedPlan:
     """For a plan that came over gRPC. It has no expressions, and Robonix looks each call up when it is reached."""
     return CheckedPlan(root, {}, Evaluator(frozenset()), flow_of=flow_of)

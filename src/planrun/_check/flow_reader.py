@@ -107,7 +107,7 @@ class FlowReader:
             graph.add(self.results[cap], place.inside)
         if call.retry or call.until is not None:
             self._reached = self._join(self._reached, place.inside)
-        self._run.steps[call.index, call.copy] = StepCells(
+        self._run.steps[call.index, call.revision] = StepCells(
             arguments, self._reached, self._join(self._reached, place.beside)
         )
         self._test_result(call.until, call.expect)

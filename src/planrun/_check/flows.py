@@ -42,7 +42,7 @@ def find_flows(
     graph.settle()
 
     def flow_of(call: Call) -> Flow | None:
-        if (step := run.steps.get((call.index, call.copy))) is None:
+        if (step := run.steps.get((call.index, call.revision))) is None:
             return None
         by_name = {name: graph.caps(cell) for name, cell in step.arguments.by_name.items()}
         return Flow(by_name, graph.caps(step.arguments.others), graph.caps(step.sources), graph.caps(step.seen))

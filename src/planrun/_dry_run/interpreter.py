@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from planrun._dry_run.listing import VISIT, Listing, Visit
 from planrun._dry_run.step import DryRunStep
 from planrun._engine.frames import LiveFrame
@@ -12,6 +14,7 @@ from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.operator import Operator
 from planrun._plan.results import NotKnown, Result, Unknown
+from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
 from planrun._record.dry_run import DryStep
 from planrun._record.past import Past
@@ -27,8 +30,9 @@ class DryHost:
         self.wrong_kind = context.evaluator.wrong_kind
 
     @property
-    def retry_delay(self) -> float:
-        return self._context.shared.timing.retry_delay if self.listing.really_reads(VISIT.get().node) else 0
+    def timing(self) -> Timing:
+        timing = self._context.shared.timing
+        return timing if self.listing.really_reads(VISIT.get().node) else replace(timing, retry_delay=0)
 
     async def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Result:
         VISIT.get().is_listed |= VISIT.get().node is call

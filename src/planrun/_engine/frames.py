@@ -134,7 +134,7 @@ class LiveFrame(_Frame):
             return False
         if not walker.take_up(child, self.turns, is_anew=result._is_rejected):
             return False
-        await self.stop.sleep(retry_delay(walker.host.retry_delay, attempts_made))
+        await self.stop.sleep(retry_delay(walker.host.timing.retry_delay, attempts_made))
         return self.stop.cause is None
 
     async def branches(self, at_once: int | None, decides: _Decides, cancels: bool) -> tuple[list[Result], int | None]:

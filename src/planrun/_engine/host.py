@@ -8,13 +8,14 @@ from planrun._plan.errors import Mistake
 from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json
 from planrun._plan.results import Result
+from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
 from planrun._record.past import Past
 
 
 class Host(Protocol):
     @property
-    def retry_delay(self) -> float: ...
+    def timing(self) -> Timing: ...
 
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:
         """Run all the attempts of one step, and emit their events. A failure is a result, never an exception."""
@@ -27,3 +28,12 @@ class Host(Protocol):
 
     async def catch_up(self, stop: Stop) -> None:
         """Return once what has been emitted is recorded, or at the stop."""
+
+
+class Reads(Protocol):
+    """What templates read."""
+
+    def names(self, templates: list[Json]) -> frozenset[str]: ...
+
+    def values(self, templates: list[Json], scope: Scope) -> dict[str, Json]:
+        """As plain JSON."""

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from planrun._engine.controls import Controls
 from planrun._engine.frames import Instance, LiveFrame, ReplayFrame
-from planrun._engine.host import Host
+from planrun._engine.host import Host, Reads
 from planrun._engine.locks import Claim, RunLocks
+from planrun._engine.undoing import Undoing
 from planrun._plan.addresses import Address
 from planrun._plan.errors import Mistake
 from planrun._plan.expecting import tested
@@ -30,10 +31,11 @@ from planrun._plan.results import (
 )
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
-from planrun._record.events import CutShort, NodeEnded, OperatorStarted
+from planrun._record.events import CutShort, Decided, NodeEnded, OperatorStarted
 from planrun._record.life_cycle import IllegalMove
 from planrun._record.past import Past, Pasts
 from planrun._record.recorder import Recorder
+from planrun._record.redoing import AfterUndo
 from planrun._record.remaining import is_conditional, may_run_anew, retry_of
 from planrun._record.view import RunView
 
@@ -55,6 +57,7 @@ class Interpreter:
         limits: Limits,
         pasts: Pasts | None,
         view: Callable[[], RunView],
+        reads: Reads,
     ) -> None:
         self.host = host
         self.limits = limits
@@ -66,6 +69,8 @@ class Interpreter:
         self._pasts = dict(pasts or {})
         self._view = view
         self._visits = 0
+        self._reads = reads
+        self.undoing = Undoing(self, reads, self._emit, view, controls.stop)
 
     async def run(self, root: Node, inputs: Mapping[str, Json]) -> Result:
         outside = Instance(self, Operator(index=-1))
@@ -75,14 +80,17 @@ class Interpreter:
         self._visits += 1
         if self._visits % _NODES_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
-        address = Address(node.op_id, frame.turns, node.copy)
+        address = Address(node.op_id, frame.turns, node.copy, node.revision)
         past = self._pasts.get(address) if self._pasts else None
         try:
             if past and past.settled:
                 result = await self.replay(node, frame.turns, frame.scope)
                 frame.instance.effects.add(result.effect)
                 return result
-            if unstarted := await self._ends_unstarted(node, address, frame, past is not None):
+            unstarted = await self._ends_unstarted(node, address, frame, past is not None)
+            if node.undo and not unstarted:
+                self.undoing.prepare(node, node.undo, address, frame.scope)
+            if unstarted:
                 result = self._end_unstarted(node, address, unstarted, past)
             elif past and past.rejected and (stands := await self._tested_again(node, past, frame)):
                 self._emit(NodeEnded(node, address, result=(result := stands)))
@@ -131,9 +139,16 @@ class Interpreter:
         """Have a node that has ended go on as on resume, or run anew. False if that is not safe, or of no use."""
         view = self._view()
         top = view.row(node, node.at(turns))
-        if (pasts := {} if is_anew and may_run_anew(top) else None if is_anew else retry_of(view, top)) is None:
+        after_undo = AfterUndo(view, self._reads.names, top)
+        if after_undo.dependents or any(row in view.undoing for row in top.subtree()):
             return False
-        for row in top.subtree():
+        rows = list(top.with_undos())
+        if not (may_run_anew(top) if is_anew else retry_of(view, top) is not None):
+            return False
+        for row in after_undo.reruns:
+            self._emit(Decided(row.node, row.address, "rerun"))
+        pasts = {} if is_anew else retry_of(self._view(), top) or {}
+        for row in rows:
             self._pasts.pop(row.address, None)
             self._recorder.life_cycle.states.pop(row.address, None)
         self._pasts |= pasts
@@ -230,6 +245,8 @@ class Interpreter:
             result = bad_arguments(mistake, combined_effect(instance.effects))
         except Exception as error:  # noqa: BLE001
             result = own_fault(error, combined_effect(instance.effects))
+        if node.on_failure and result.failure:
+            result = await self.undoing.after_failure(node, address, result)
         if node.cleanup:
             if node.is_loop and items is None and not result.ok:  # Its record may look as if its last turn had come.
                 self._emit(CutShort(node, address))

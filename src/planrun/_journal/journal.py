@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from planrun._engine.operators import load_plan
+from planrun._engine.recorded import entries_of
 from planrun._journal.connection import connect_to_read, require_sound
 from planrun._journal.database import damaged, explained, journal_path, rows_of
 from planrun._journal.origin import Origin
@@ -21,7 +22,7 @@ from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Node
 from planrun._plan.results import ACTIVE
 from planrun._plan.wording import encodable
-from planrun._record.flat import Event, entries_of
+from planrun._record.flat import Event
 from planrun._record.view import RunView
 
 _RUNS = "SELECT id, run_id, title, state, started, ended, label FROM runs"
@@ -31,7 +32,7 @@ _PAGE = 256
 class RunRecord(Struct, frozen=True):
     run: str
     description: str
-    state: Literal["running", "paused", "interrupted", "succeeded", "failed", "canceled"]
+    state: Literal["running", "paused", "interrupted", "succeeded", "failed", "canceled", "undone"]
     """A run is interrupted if the process that ran it is gone, and it never recorded an end."""
     started: float
     ended: float | None

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from planrun._engine.recorded import entries_of
 from planrun._journal.database import damaged, explained
 from planrun._journal.journal import Journal
 from planrun._journal.origin import Origin
@@ -11,7 +12,6 @@ from planrun._journal.packing import Packer
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import Json, Node, walk
 from planrun._record.events import Entry, RunEnded
-from planrun._record.flat import entries_of
 
 
 class Reopened(NamedTuple):

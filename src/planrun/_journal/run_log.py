@@ -132,7 +132,8 @@ class RunLog:
         if states := [_STATE_AFTER[event.action] for event in events if event.action in _STATE_AFTER]:
             database.execute("UPDATE runs SET state = ? WHERE id = ?", [states[-1], self._run])
         if (last := events[-1]).event == "plan_complete":
-            database.execute("UPDATE runs SET state = ?, ended = ? WHERE id = ?", [last.state, last.time, self._run])
+            state = "undone" if (last.action, last.state) == ("undo", "succeeded") else last.state
+            database.execute("UPDATE runs SET state = ?, ended = ? WHERE id = ?", [state, last.time, self._run])
 
     def release(self) -> None:
         if self._ownership:

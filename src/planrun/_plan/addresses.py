@@ -13,7 +13,8 @@ class Address(Struct, frozen=True, gc=False, cache_hash=True):
     turns: tuple[int, ...] = ()
     """For each loop around the node, the outermost first."""
     copy: int = 0
-    """Tells apart the nodes that share an id: one in each revision of a plan, or over gRPC, one for each parent."""
+    """Over gRPC one node may have several parents, and is in the tree once for each."""
+    revision: int = 0
 
     def __str__(self) -> str:
         return self.id + "".join(f"[{turn}]" for turn in self.turns) if self.turns else self.id
@@ -23,4 +24,4 @@ class Address(Struct, frozen=True, gc=False, cache_hash=True):
         if not written.startswith(self.id):
             raise ValueError(f"{written!r} is no instance of {self.id!r}")
         turns = written[len(self.id) + 1 : -1]
-        return Address(self.id, tuple(map(int, turns.split("]["))) if turns else (), self.copy)
+        return Address(self.id, tuple(map(int, turns.split("]["))) if turns else (), self.copy, self.revision)

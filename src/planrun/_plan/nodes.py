@@ -4,7 +4,7 @@ A node is a step, which is a `Call`, or an operator. A value that is computed wh
 JSON in which `{"$cel": TEXT}` stands for a value.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
@@ -25,6 +25,8 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
     """The node's place in the tree: parents first, children before `finally` or `undo`, from 0."""
     op_id: str = ""
     copy: int = 0
+    revision: int = 0
+    """How often its run had been amended, with the plan that it is a part of."""
     description: str = ""
     when: Json = True
     bind: str | None = None
@@ -42,7 +44,11 @@ class Node(Struct, kw_only=True, omit_defaults=True, tag_field="op", gc=False):
         return self.op
 
     def at(self, turns: tuple[int, ...] = ()) -> Address:
-        return Address(self.op_id, turns, self.copy)
+        return Address(self.op_id, turns, self.copy, self.revision)
+
+    def templates(self) -> list[Json]:
+        """Its own keys that may have expressions."""
+        return [self.when, self.expect]
 
     def parts(self) -> "Sequence[tuple[str, Sequence[Node]]]":
         """The nodes directly below it, by the key that they stand under."""
@@ -75,6 +81,9 @@ class Call(Node, kw_only=True, tag="do"):
     def title(self) -> str:
         return TASK if self.is_task else f"{self.provider}.{self.tool}"
 
+    def templates(self) -> list[Json]:
+        return [*super().templates(), self.until, self.args if self.computed else None]
+
 
 def walk(root: Node) -> Iterator[Node]:
     """Every node, in the order of `index`."""
@@ -84,6 +93,15 @@ def walk(root: Node) -> Iterator[Node]:
         yield node
         for _, nodes in reversed(node.parts()):
             stack += reversed(nodes)
+
+
+def below_any(root: Node, tops: Callable[[Node], Node | None]) -> set[int]:
+    """The `index` of each node that lies in one of the subtrees that `tops` picks."""
+    found: set[int] = set()
+    for node in walk(root):
+        if (top := tops(node)) and top.index not in found:
+            found.update(each.index for each in walk(top))
+    return found
 
 
 def steps_in(root: Node) -> list[Call]:

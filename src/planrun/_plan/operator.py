@@ -128,6 +128,10 @@ class Operator(Node, kw_only=True):
     on_failure: str | None = None
     cleanup: list[Node] = field(default=[], name="finally")
 
+    def templates(self) -> list[Json]:
+        own = (name for name in self.__struct_fields__ if name not in Operator.__struct_fields__)
+        return [*super().templates(), self.result, *(getattr(self, name) for name in own)]
+
     def parts(self) -> Sequence[tuple[str, Sequence[Node]]]:
         return ("children", self.children), ("finally", self.cleanup), *super().parts()
 
@@ -145,6 +149,11 @@ class Operator(Node, kw_only=True):
     def has_independent_branches(self) -> bool:
         """Whether no child can keep another from running, as they run side by side."""
         return False
+
+    @property
+    def carried_names(self) -> Sequence[str]:
+        """Those by which one turn hands a value to the next."""
+        return ()
 
     @property
     def heading(self) -> list[str]:

@@ -11,6 +11,7 @@ from planrun._plan.wording import listing, suggest
 from planrun._record.events import Decided, NodeEnded, NodeEvent
 from planrun._record.remaining import DONE, InDoubt, Remaining
 from planrun._record.rows import Row
+from planrun._record.undo import begun_undos
 from planrun._record.view import RunView
 
 _KEPT = Result("succeeded", "finished")
@@ -72,9 +73,11 @@ def _is_rejected(row: Row) -> bool:
 
 def _keepable(view: RunView) -> set[Row]:
     """A step can be kept only where a skip would lose its output, or hand over to a fallback's next choice."""
-    remaining = Remaining(view)
+    remaining = Remaining(view, [view.root, *begun_undos(view)])
     return {
-        row for row in (*remaining.doubts, *remaining.jobs) if not row.is_step or _fallback_of(row) or _is_rejected(row)
+        row
+        for row in (*remaining.doubts, *remaining.jobs)
+        if not row.is_step or _fallback_of(row) or _is_rejected(row) or row.undone_row
     }
 
 
@@ -107,6 +110,16 @@ def doubts_in(remaining: Remaining) -> list[Doubt]:
     ]
 
 
+def dependent_doubt(row: Row, undone: str) -> Doubt:
+    sent = _sent(row.steps())
+    choices = [
+        Choice("rerun", row.op_id, sent, f"Runs it again, on the new result. {_again(sent)}"),
+        Choice("keep", row.op_id, [], "Sends nothing again. What it did with the old result stands."),
+    ]
+    reason = f"It is done, but it had read the result of {undone}, which has been undone."
+    return Doubt(row.op_id, row.node.title if row.is_step else None, row.args, "finished", reason, choices)
+
+
 def _fallback_of(row: Row) -> Row | None:
     """The outermost one that would have succeeded with this choice."""
     top = row
@@ -123,6 +136,10 @@ def _step_doubt(row: Row, why: InDoubt) -> Doubt:
     if _is_rejected(row):
         choices.append(Choice("skip", op_id, [], "Sends nothing again, and goes on without its output."))
         choices.append(Choice("keep", op_id, [], "Sends nothing again, and goes on with its output as it is."))
+    elif undone := row.undone_row:
+        reason += f" It is to undo {undone.op_id}."
+        choices.append(Choice("skip", op_id, [], f"Sends nothing again. {undone.op_id} counts as not undone."))
+        choices.append(Choice("keep", op_id, [], "Sends nothing again. It counts as done, with no output."))
     elif fallback := _fallback_of(row):
         reason += f" If it did its work, keep it, or skip the fallback {fallback.op_id}."
         choices.append(Choice("skip", op_id, [], "Sends nothing again. The fallback tries its next choice."))

@@ -35,6 +35,7 @@ class Entry(Struct, frozen=True, gc=False):
 class RunStarted(RunEvent, frozen=True):
     description: str
     is_resume: bool = False
+    is_undo: bool = False
 
 
 class RunEnded(RunEvent, frozen=True):
@@ -42,6 +43,33 @@ class RunEnded(RunEvent, frozen=True):
     result: Result
     failure: Failure | None = None
     """Why the journal could not be written."""
+    is_undo: bool = False
+    unused: list[Json] | None = None
+    """The steps of earlier revisions that the latest has not matched."""
+
+    @property
+    def leaves(self) -> RunState | Literal["undone"]:
+        """The state that the run is listed with."""
+        return "undone" if self.is_undo and self.state == "succeeded" else self.state
+
+
+class Revised(RunEvent, frozen=True):
+    """From here on the run has this plan."""
+
+    root: Node
+    inputs: dict[str, Json]
+
+
+class RecordStands(RunEvent, frozen=True):
+    """A person has said that the recorded writes and answers still hold, although a new write has come before them."""
+
+
+class Reuse(Struct, frozen=True, gc=False):
+    """The recorded step whose result a step of a later revision was given."""
+
+    op_id: str
+    node: int
+    revision: int
 
 
 class Control(RunEvent, frozen=True):
@@ -83,7 +111,27 @@ class NodeEvent(RunEvent, frozen=True):
 class Decided(NodeEvent, frozen=True):
     """A person's word on resuming. A skip, and a keep of one step, end the node, and so are a `NodeEnded`."""
 
-    choice: Literal["rerun", "keep"]
+    choice: Literal["rerun", "keep", "stand"]
+    """`stand` is a keep of what has read an undone result."""
+
+
+class Diverged(NodeEvent, frozen=True):
+    """The first write of this revision that the record did not have is about to be sent."""
+
+
+class UndoPrepared(NodeEvent, frozen=True):
+    """What the node's undo will read, beside `result`. By then the names may be gone, or bound anew."""
+
+    names: dict[str, Json]
+
+
+class UndoStarted(NodeEvent, frozen=True):
+    is_whole: bool = False
+    """Whether it is of the run, with all its revisions, and not of this operator alone."""
+
+
+class UndoEnded(NodeEvent, frozen=True):
+    """It has come to its end. One that failed or was stopped has no such event, and is still to be finished."""
 
 
 class Progressed(NodeEvent, frozen=True):
@@ -152,6 +200,7 @@ class NodeEnded(Move, frozen=True, kw_only=True):
     rule: str | None = None
     choice: Literal["skip", "keep"] | None = None
     """If a person ended it."""
+    reused: Reuse | None = None
 
 
 _PAUSING = (NodePaused, Asked)

@@ -3,24 +3,25 @@
 This is the only module that tells the kinds apart by which fields they have.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, cast
 
 import msgspec
 from msgspec import Struct
 
-from planrun._plan.errors import JournalError
+from planrun._plan.addresses import Address
 from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.questions import Wanted
 from planrun._plan.results import Effect, Failure, Result, State
 from planrun._record import events as typed
-from planrun._record.events import Entry, Moment, RunEvent, RunState
+from planrun._record.events import Entry, Moment, Reuse, RunEvent, RunState
 
 EventKind: TypeAlias = Literal["plan_started", "node_state", "progress", "control", "plan_complete"]
 Nodes: TypeAlias = Sequence[Node] | Mapping[int, Node]
 """By `index`."""
 
 _CUT_SHORT = "It has not succeeded, and its finally runs."
+_DIVERGED = "This is a new write. From here on, reads are not taken from the record."
 
 
 class Event(Struct, omit_defaults=True, gc=False):
@@ -58,12 +59,21 @@ class Event(Struct, omit_defaults=True, gc=False):
     schema: Json = None
     warning: bool | None = None
     dry_run: bool | None = None
+    revision: int | None = None
+    """In a run that has been amended, the plan that the node is of. The first plan's nodes have none."""
+    reused: Reuse | None = None
+    unused: list[Json] | None = None
     _read_only: bool = False
+    _stored: Json = None
+    """A revised plan and its inputs, or the names that an undo reads."""
 
     def to_dict(self) -> dict[str, Any]:
         """The event as plain JSON values, as `--json` prints it."""
         fields = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         del fields["_read_only"]
+        fields.pop("_stored", None)
+        if self.reused is not None:
+            fields["reused"] = msgspec.structs.asdict(self.reused)
         if self.failure is not None:
             fields["failure"] = msgspec.structs.asdict(self.failure)
         if self.result is not None:
@@ -76,6 +86,8 @@ def flatten(entry: Entry) -> Event:
     event = entry.event
     flat = _flat_move(event) if isinstance(event, typed.Move) else _flat_other(event)
     flat.run, flat.seq, flat.time = entry.run, entry.seq, entry.time
+    if isinstance(event, typed.NodeEvent) and event.node.revision:
+        flat.revision = event.node.revision
     return flat
 
 
@@ -85,7 +97,7 @@ def _flat_move(move: typed.Move) -> Event:
     if isinstance(move, typed.NodeEnded):
         result = move.result
         flat.effect, flat.failure, flat.winner = result.effect, result.failure, move.winner
-        flat.rule, flat.action = move.rule, move.choice
+        flat.rule, flat.action, flat.reused = move.rule, move.choice, move.reused
         # The children's own events have given the items; repeating them at each level would multiply the journal.
         is_plain = result.items is None or isinstance(node, Call)
         flat.result = result if is_plain else msgspec.structs.replace(result, items=None)
@@ -107,10 +119,26 @@ def _flat_other(event: RunEvent) -> Event:
             return Event("progress", **where, fraction=fraction, message=message, job=job, failure=failure)
         case typed.CutShort(node, address):
             return Event("progress", op_id=str(address), node=node.index, action="cut_short", message=_CUT_SHORT)
-        case typed.RunStarted(description, is_resume):
-            return Event("plan_started", action="resume" if is_resume else None, message=description or None)
-        case typed.RunEnded(state, result, failure):
-            return Event("plan_complete", state=state, any_failed=state != "succeeded", result=result, failure=failure)
+        case typed.Diverged(node, address):
+            return Event("progress", op_id=str(address), node=node.index, action="diverged", message=_DIVERGED)
+        case typed.UndoPrepared(node, address, names):
+            return Event("progress", op_id=str(address), node=node.index, action="undo_prepared", _stored=names)
+        case typed.UndoStarted(node, address, is_whole):
+            action = "undo_run" if is_whole else "undo_started"
+            return Event("progress", op_id=str(address), node=node.index, action=action, message="Undoing.")
+        case typed.UndoEnded(node, address):
+            return Event("progress", op_id=str(address), node=node.index, action="undo_ended")
+        case typed.RunStarted(description, is_resume, is_undo):
+            why = "undo" if is_undo else "resume" if is_resume else None
+            return Event("plan_started", action=why, message=description or None)
+        case typed.RunEnded(state, result, failure, is_undo, unused):
+            more: dict[str, Any] = {"failure": failure, "action": "undo" if is_undo else None, "unused": unused}
+            return Event("plan_complete", state=state, any_failed=state != "succeeded", result=result, **more)
+        case typed.Revised(root, inputs):
+            stored = {"root": msgspec.to_builtins(root), "inputs": inputs}
+            return Event("control", action="revise", revision=root.revision, _stored=stored)
+        case typed.RecordStands():
+            return Event("control", action="record_stands")
         case typed.Decided(node, address, choice):
             return Event("control", action=choice, op_id=str(address), node=node.index)
         case typed.CancelRequested(reason, (node, address, moment)):
@@ -137,31 +165,30 @@ def unflatten(flat: Event, nodes: Nodes) -> Entry:
     return Entry(flat.run, flat.seq, flat.time, _of_a_node(flat, nodes[flat.node]))
 
 
-def entries_of(events: Iterable[Event], nodes: Nodes) -> Iterator[Entry]:
-    """Raises JournalError."""
-    for event in events:
-        try:
-            yield unflatten(event, nodes)
-        except (ValueError, LookupError):
-            raise JournalError(
-                f"The run {event.run} is damaged: its event {event.seq} does not fit its plan."
-            ) from None
-
-
 _CONTROLS: dict[str | None, Callable[[Event], RunEvent]] = {
     "cancel": lambda flat: typed.CancelRequested(flat.message or ""),
     "stop_at": lambda flat: typed.StopPointSet(flat.op_id or "", cast(Moment, flat.when)),
     "pause_at": lambda flat: typed.PausePointSet(flat.op_id or ""),
     "pause": lambda _: typed.RunPaused(),
     "continue": lambda _: typed.RunContinued(),
+    "record_stands": lambda _: typed.RecordStands(),
+}
+
+
+_NOTES: dict[str | None, Callable[[Node, Address], RunEvent]] = {
+    "cut_short": typed.CutShort,
+    "diverged": typed.Diverged,
+    "undo_started": typed.UndoStarted,
+    "undo_run": lambda node, address: typed.UndoStarted(node, address, is_whole=True),
+    "undo_ended": typed.UndoEnded,
 }
 
 
 def _of_the_run(flat: Event) -> RunEvent:
     if flat.event == "plan_started":
-        return typed.RunStarted(flat.message or "", flat.action == "resume")
+        return typed.RunStarted(flat.message or "", flat.action is not None, flat.action == "undo")
     if flat.event == "plan_complete" and flat.result:
-        return typed.RunEnded(cast(RunState, flat.state), flat.result, flat.failure)
+        return typed.RunEnded(cast(RunState, flat.state), flat.result, flat.failure, flat.action == "undo", flat.unused)
     if flat.event != "control":
         raise ValueError(f"a {flat.event} event is incomplete")
     read = _CONTROLS.get(flat.action)
@@ -173,7 +200,14 @@ def _of_a_node(flat: Event, node: Node) -> RunEvent:
     if flat.result:
         choice = cast(Literal["skip", "keep"] | None, flat.action)
         return typed.NodeEnded(
-            node, address, attempt, result=flat.result, winner=flat.winner, rule=flat.rule, choice=choice
+            node,
+            address,
+            attempt,
+            result=flat.result,
+            winner=flat.winner,
+            rule=flat.rule,
+            choice=choice,
+            reused=flat.reused,
         )
     if flat.repeatable is not None:
         sent = flat.cap or "", flat.args, flat.repeatable, flat._read_only, flat.executor, flat.rule, flat.job
@@ -187,12 +221,14 @@ def _of_a_node(flat: Event, node: Node) -> RunEvent:
         return typed.StepContinued(node, address, attempt)
     if flat.state == "running":
         return typed.OperatorStarted(node, address, attempt, flat.items)
-    if flat.action == "cut_short":
-        return typed.CutShort(node, address)
+    if flat.action in _NOTES:
+        return _NOTES[flat.action](node, address)
+    if flat.action == "undo_prepared":
+        return typed.UndoPrepared(node, address, flat._stored or {})
     if flat.event == "progress":
         return typed.Progressed(node, address, flat.fraction, flat.message, flat.job, flat.failure, bool(flat.warning))
     if flat.action == "cancel":
         return typed.CancelRequested(flat.message or "", (node, address, cast(Moment, flat.when)))
-    if flat.action in ("rerun", "keep"):
-        return typed.Decided(node, address, "rerun" if flat.action == "rerun" else "keep")
+    if flat.action in ("rerun", "keep", "stand"):
+        return typed.Decided(node, address, cast(Literal["rerun", "keep", "stand"], flat.action))
     raise ValueError(f"an event of {flat.op_id} is incomplete")

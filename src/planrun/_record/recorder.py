@@ -50,6 +50,10 @@ class Recorder:
         """All that has been emitted after that event, on disk or not."""
         return self._entries[seq:]
 
+    @property
+    def length(self) -> int:
+        return len(self._entries)
+
     def emit(self, event: RunEvent) -> None:
         """Raises IllegalMove."""
         if isinstance(event, Move):

@@ -5,7 +5,7 @@ It knows an operator by its shape alone, and asks the safety table about each st
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class InDoubt(NamedTuple):
 
 
 class Remaining:
-    def __init__(self, view: RunView, top: Row | None = None) -> None:
+    def __init__(self, view: RunView, tops: Iterable[Row] | None = None) -> None:
         self._view = view
         self.pasts: dict[Address, Past] = {}
         self.doubts: dict[Row, InDoubt] = {}
@@ -46,7 +46,8 @@ class Remaining:
         """Those to be picked up, if their providers still know them."""
         self.losers: list[Row] = []
         """The branches of a race that was won before they had stopped."""
-        self._visit(top or view.root)
+        for top in [view.root] if tops is None else tops:
+            self._visit(top)
 
     def steps_left(self) -> list[Call]:
         """Those that may yet be sent."""
@@ -61,7 +62,13 @@ class Remaining:
                 for child in (*node.children, *node.cleanup):
                     yield from left(child)
 
-        return list(left(self._view.root.node))
+        root = self._view.root.node
+        undos = [node.undo for node in walk(root) if node.undo] if _may_undo(root) else []
+        return list({call.index: call for top in (root, *undos) for call in left(top)}.values())
+
+    def accept_rejections(self) -> None:
+        """For a new plan, which takes the results of steps that failed only their `expect`."""
+        self.doubts = {row: why for row, why in self.doubts.items() if why.reason != _REJECTED}
 
     def is_settled(self, row: Row) -> bool:
         return row.address in self.pasts and self.pasts[row.address].settled is not None
@@ -142,9 +149,13 @@ class Remaining:
         self.pasts[row.address] = past._replace(args=row.args, job=row.job) if row.job else past._replace(args=args)
 
 
+def _may_undo(root: Node) -> bool:
+    return any(isinstance(node, Operator) and node.on_failure for node in walk(root))
+
+
 def retry_of(view: RunView, top: Row) -> dict[Address, Past] | None:
     """How a node that has failed goes on within its run. None if a resume would ask, or `retry` leaves a step alone."""
-    remaining = Remaining(view, top)
+    remaining = Remaining(view, [top])
     for step in top.steps():
         is_left = step.result and step.result.failure and not remaining.is_settled(step)
         if (

@@ -1,19 +1,23 @@
 """How a run goes on from its record and a person's decisions."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
 from planrun._plan.addresses import Address
 from planrun._plan.errors import DecisionNeeded
-from planrun._plan.nodes import Call, Node
+from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.excerpts import Reading
+from planrun._plan.nodes import Call, Node, steps_in
 from planrun._plan.results import Effect
-from planrun._record.decisions import Decisions, doubts_in, events_for
+from planrun._record.decisions import Decisions, dependent_doubt, doubts_in, events_for
 from planrun._record.events import Decided, Entry, NodeEvent, StepStarted
 from planrun._record.past import Past, Pasts
+from planrun._record.redoing import AfterUndo, sessions_in
 from planrun._record.remaining import Remaining
 from planrun._record.rows import Row
+from planrun._record.undo import begun_undos, undo_listing
 from planrun._record.view import RunView
 
 
@@ -23,7 +27,12 @@ class LeftJob(NamedTuple):
     past: Past
 
 
+Purpose: TypeAlias = Literal["resume", "amend", "undo"]
+
+
 class Resumption(NamedTuple):
+    first_root: Node
+    """The plan with which the record begins."""
     earlier: Sequence[Entry] = ()
     pasts: Pasts | None = None
     unwanted: Sequence[LeftJob] = ()
@@ -34,6 +43,8 @@ class Resumption(NamedTuple):
     holders: Mapping[str, Mapping[Address, bool]] = {}
     """By lock, the nodes that had it and may be acting still, each with whether a job of its own is known to be."""
     is_abandoned: bool = False
+    purpose: Purpose = "resume"
+    losses: Mapping[Address, Effect | None] = {}
 
 
 def _jobs_in(rows: Iterable[Row]) -> list[LeftJob]:
@@ -47,21 +58,74 @@ def _jobs_in(rows: Iterable[Row]) -> list[LeftJob]:
 class ResumePlan:
     """All that follows from the record and the decisions alone. Raises PlanError."""
 
-    def __init__(self, run_id: str, root: Node, entries: Sequence[Entry], decisions: Decisions) -> None:
-        self._entries = entries
-        self._view = view = RunView(run_id, root, entries)
-        unwanted, self._decided = [], []
-        for row, event in events_for(view, decisions):
+    def __init__(
+        self, run_id: str, root: Node, entries: Sequence[Entry], decisions: Decisions, purpose: Purpose = "resume"
+    ) -> None:
+        self._root, self._entries, self._purpose = root, entries, purpose
+        self.view = view = RunView(run_id, root, entries)
+        self._decided: list[NodeEvent] = []
+        self._dependents: dict[Row, Row] = {}
+        unwanted: list[LeftJob] = []
+        # What an undo leaves to be run again is known only once it is finished.
+        goes_on = purpose != "undo" and not view.undoing
+        for row, event in events_for(view, self._let_stand(decisions) if goes_on else decisions):
             is_kept = isinstance(event, Decided) and event.choice == "keep"
             unwanted += _jobs_in(step for top in (row.cleanup() if is_kept else [row]) for step in top.steps())
-            view.apply(Entry(run_id, len(entries) + 1, view.last_heard, event))
-            self._decided.append(event)
-        self._remaining = Remaining(view)
-        unwanted += _jobs_in(row for loser in self._remaining.losers for row in loser.steps())
+            self._decide(event)
+        for row in self._to_run_again() if goes_on else ():
+            unwanted += _jobs_in(row.steps())
+            self._decide(Decided(row.node, row.address, "rerun"))
+        self._remaining = Remaining(view, [*[view.root] * (purpose != "undo"), *begun_undos(view)])
+        if purpose == "amend":
+            self._remaining.accept_rejections()
+        losers = [view.root] if purpose == "undo" else self._remaining.losers
+        unwanted += _jobs_in(row for loser in losers for row in loser.steps())
         # With no run_id, a cancel means the provider's latest job, which by now may be somebody else's.
         self._unwanted = list({job.address: job for job in unwanted if job.past.job}.values())
-        self.steps = self._remaining.steps_left()
         self.jobs = _jobs_in(self._remaining.jobs)
+        self.steps = self._steps_left()
+        """Those that may yet be sent, of any revision."""
+
+    def _decide(self, event: NodeEvent) -> None:
+        self._decided.append(event)
+        seq = len(self._entries) + len(self._decided)
+        self.view.apply(Entry(self.view.run_id, seq, self.view.last_heard, event))
+
+    def _after_undo(self) -> AfterUndo:
+        binds = {node.bind for node in self.view.nodes if node.bind}
+        return AfterUndo(self.view, Reading(Evaluator(binds)).names)
+
+    def _let_stand(self, decisions: Decisions) -> Decisions:
+        """Obeys those that are about what had read an undone result, and gives the others."""
+        named, obeyed = {*decisions.keep, *decisions.skip} - {*decisions.rerun}, set[str]()
+        for row in self._after_undo().dependents if named else ():
+            if meant := named & {row.op_id, row.node.op_id}:
+                obeyed |= meant
+                self._decide(Decided(row.node, row.address, "stand"))
+        return Decisions(*([op_id for op_id in some if op_id not in obeyed] for some in decisions))
+
+    def _to_run_again(self) -> Iterator[Row]:
+        """Forget each before asking for the next. That may open up a node that had been left behind."""
+        yield from self._undone()
+        if self._purpose == "resume":
+            yield from sessions_in(self.view)
+            yield from self._undone()
+
+    def _undone(self) -> Iterator[Row]:
+        while (after_undo := self._after_undo()).reruns:
+            self._dependents |= after_undo.dependents
+            yield from after_undo.reruns
+
+    def _steps_left(self) -> list[Call]:
+        view, steps = self.view, [job.call for job in self.jobs]
+        if self._purpose == "resume":
+            steps += steps_in(view.root.node) if view.undoing else self._remaining.steps_left()
+        if self._purpose == "undo" or view.undoing:
+            # A job may turn out to be done, as it is cancelled.
+            due = [*undo_listing(view).due, *(view.row(job.call, job.address) for job in self._unwanted)]
+            undos = {id(row.node): row.node.undo for row in due}.values()
+            steps += [call for undo in undos if undo for call in steps_in(undo)]
+        return list({id(call): call for call in steps}.values())
 
     def resumption(self, losses: Sequence[Effect | None], *, is_agreed: bool = False) -> Resumption:
         """`losses` says of each of `jobs` what became of it, or None if it can be picked up. Raises DecisionNeeded.
@@ -72,14 +136,17 @@ class ResumePlan:
         for row, loss in zip(remaining.jobs, losses, strict=True):
             if loss:
                 remaining.lose_job(row, loss)
-        if remaining.doubts and not is_agreed:
-            raise DecisionNeeded(self._view.run_id, doubts_in(remaining))
+        if (remaining.doubts or self._dependents) and not is_agreed:
+            dependents = [dependent_doubt(row, undone.op_id) for row, undone in self._dependents.items()]
+            raise DecisionNeeded(self.view.run_id, [*doubts_in(remaining), *dependents])
         wanted = [job for job, loss in zip(self.jobs, losses, strict=True) if not loss]
-        return Resumption(self._entries, remaining.pasts, self._unwanted, wanted, self._decided, self._holders())
+        lost = {job.address: loss for job, loss in zip(self.jobs, losses, strict=True)}
+        going_on = remaining.pasts, self._unwanted, wanted, self._decided, self._holders()
+        return Resumption(self._root, self._entries, *going_on, purpose=self._purpose, losses=lost)
 
     def _holders(self) -> dict[str, dict[Address, bool]]:
         holders: dict[str, dict[Address, bool]] = {}
-        for row in self._view.rows():
+        for row in self.view.rows():
             if row.node.lock:
                 pasts = filter(None, (self._remaining.pasts.get(step.address) for step in row.steps()))
                 if acting := [past for past in pasts if past.job or past.effect == "unknown"]:
@@ -100,4 +167,4 @@ def with_reads_marked(entries: Sequence[Entry], caps: Collection[str]) -> list[E
 
 def plan_abandonment(run_id: str, root: Node, entries: Sequence[Entry]) -> Resumption:
     """For a run that nobody will go on with."""
-    return Resumption(entries, unwanted=_jobs_in(RunView(run_id, root, entries).rows()), is_abandoned=True)
+    return Resumption(root, entries, unwanted=_jobs_in(RunView(run_id, root, entries).rows()), is_abandoned=True)

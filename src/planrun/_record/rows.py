@@ -43,9 +43,25 @@ class Row:
     is_cut_short = False
     last_end: Result | None = None
     """Unlike `result`, it outlasts a pause before the next attempt."""
+    was_answered = False
+    """Whether its result rests on what a person said."""
+    source: "Row | None" = None
+    """The step of an earlier revision whose result it has."""
+    is_taken = False
+    """Whether a step of a later revision has its result, and stands for it."""
+    undo: "Row | None" = None
+    """Not among its children, and with no parent: an undo is run, and resumed, apart from the plan."""
+    undoes: "Row | None" = None
+    undo_names: Json = None
 
     # Each of these is the `seq` of the latest such event, or 0.
     seq = 0
+    first_seq = 0
+    """This one is of its earliest."""
+    finished_seq = 0
+    """For a reused step, that of the step that was really sent."""
+    undone_seq = 0
+    stands_seq = 0
     args_seq = 0
     sent_seq = 0
     """The end of an attempt of a write that was sent. This and `written_seq` outlast a rerun."""
@@ -75,6 +91,26 @@ class Row:
     @property
     def computes_result(self) -> bool:
         return isinstance(self.node, Operator) and self.node.result is not None
+
+    @property
+    def has_output(self) -> bool:
+        """Whether it has succeeded, or failed only its `expect`."""
+        return bool(self.last_end and not self.is_in_flight and (self.last_end.ok or self.last_end._is_rejected))
+
+    @property
+    def has_written(self) -> bool:
+        """Whether it is a step that has, or may have, changed something."""
+        is_writing = self.rules.has_written or (self.is_skipped_by_person and self.written_seq > 0)
+        return self.is_step and not self.only_reads and is_writing
+
+    @property
+    def is_undone(self) -> bool:
+        return any(row.undone_seq for row in (self, *self.ancestors()))
+
+    @property
+    def undone_row(self) -> "Row | None":
+        """If it is a part of an undo, the node that this takes back."""
+        return [self, *self.ancestors()][-1].undoes
 
     @property
     def effect(self) -> Effect:
@@ -132,6 +168,12 @@ class Row:
         for child in self.children.values():
             yield from child.subtree()
 
+    def with_undos(self) -> Iterator["Row"]:
+        for row in self.subtree():
+            yield row
+            if row.undo:
+                yield from row.undo.subtree()
+
     def steps(self) -> Iterator["Row"]:
         return (row for row in self.subtree() if row.is_step)
 
@@ -146,6 +188,7 @@ class Row:
 
     def reset(self) -> None:
         """As if it had never been reached, but for when it was last heard of, sent anything or wrote anything."""
-        below = list(self.subtree())
+        below, was_sent, undoes = list(self.subtree()), self.was_sent, self.undoes
         kept = {name: max(getattr(row, name) for row in below) for name in ("seq", "sent_seq", "written_seq")}
-        self.__dict__ = vars(Row(self.node, self.address, self.parent)) | kept | {"was_sent": self.was_sent}
+        self.__dict__ = vars(Row(self.node, self.address, self.parent)) | kept
+        self.was_sent, self.undoes = was_sent, undoes

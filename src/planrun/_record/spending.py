@@ -19,7 +19,7 @@ class Meter:
         """The cost and tokens of the one attempt that this event ends, if any. It takes a run's events in order."""
         if not (isinstance(event, NodeEnded) and isinstance(event.node, Call) and event.node.is_task):
             return {}
-        if not isinstance(data := event.result.data, dict):
+        if event.reused or not isinstance(data := event.result.data, dict):
             return {}
         before = self._reported.get(event.address, {}) if event.attempt != 1 else {}
         reported = self._reported[event.address] = {name: data[name] for name in _USAGE}

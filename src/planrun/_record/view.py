@@ -2,10 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from planrun._plan.addresses import Address
 from planrun._plan.errors import JournalError
-from planrun._plan.nodes import Node
+from planrun._plan.nodes import Json, Node, steps_in
 from planrun._plan.results import ACTIVE, State, is_failure
 from planrun._plan.tree import Tree
 from planrun._plan.wording import suggest
@@ -16,14 +17,30 @@ from planrun._record.rows import Row
 _RECENT = 200
 
 
+class Revision(NamedTuple):
+    tree: Tree
+    root: Row
+    inputs: dict[str, Json] | None
+    """None for the first plan, whose inputs are stored beside it."""
+
+
 class RunView:
+    """`tree`, `nodes` and `root` are of the latest revision."""
+
     def __init__(self, run_id: str, plan: Node, entries: Iterable[Entry] = ()) -> None:
         self.run_id = run_id
-        self.tree = Tree(plan)
-        self.nodes = self.tree.nodes
-        self.root = Row(plan, plan.at(), None)
-        self._rows = {self.root.address: self.root}
-        self._latest: dict[int, Row] = {}
+        self.revisions: list[Revision] = []
+        self._rows: dict[Address, Row] = {}
+        self._take_plan(plan, None)
+        self.undoing: dict[Row, bool] = {}
+        """Where an undo has begun and is not finished, and whether it is of the whole run."""
+        self.is_undo = False
+        """Whether the run was last taken up to be undone."""
+        self.undone_span = range(0)
+        """What was read within these events may have seen work that has since been undone."""
+        self.diverged_in = 0
+        """The latest revision that has sent a write of its own."""
+        self.record_stands = False
         self.started = 0.0
         self.last_heard = 0.0
         self.end: RunEnded | None = None
@@ -33,14 +50,22 @@ class RunView:
         """The `seq` at which a person last had a result thrown away. What was computed before may be out of date."""
         self.paused = False
         self.stop_points: dict[str, str] = {}
-        self.step_states: Counter[State] = Counter()
         self.active: dict[Row, None] = {}
+        for entry in entries:
+            self.apply(entry)
+
+    def _take_plan(self, plan: Node, inputs: dict[str, Json] | None) -> None:
+        self.tree = Tree(plan)
+        self.nodes = self.tree.nodes
+        self.root = self._rows[plan.at()] = Row(plan, plan.at(), None)
+        self.revision = plan.revision
+        self.revisions.append(Revision(self.tree, self.root, inputs))
+        self._latest: dict[tuple[int, int], Row] = {}
+        self.step_states: Counter[State] = Counter()
         self.troubled: dict[Row, None] = {}
         """Rows that failed, timed out or were cancelled, in the order that they did."""
         self.warnings: dict[Row, str] = {}
         self.recent: deque[Row] = deque(maxlen=_RECENT)
-        for entry in entries:
-            self.apply(entry)
 
     def apply(self, entry: Entry) -> Row | None:
         """Take in the next event. Returns the row that it is about, if any."""
@@ -48,7 +73,7 @@ class RunView:
         if not isinstance(event, NodeEvent):
             self._apply_to_run(event)
             return None
-        row = self._latest[event.node.index] = self.row(event.node, event.address)
+        row = self._latest[event.node.revision, event.node.index] = self.row(event.node, event.address)
         match event:
             case Move():
                 self._move(row, event, entry)
@@ -66,15 +91,31 @@ class RunView:
                 self._forget(row)
             case events.Decided(choice="keep"):
                 self._keep(row, entry.seq)
+            case events.Decided(choice="stand"):
+                row.stands_seq = entry.seq
+            case events.Diverged():
+                self.diverged_in, self.record_stands = self.revision, False
+            case events.UndoPrepared():
+                row.undo_names = event.names
+            case events.UndoStarted():
+                self.undoing[row] = event.is_whole
+            case events.UndoEnded():
+                if self.undoing.pop(row, False):
+                    self.undoing.clear()
         return row
 
     def _apply_to_run(self, event: RunEvent) -> None:
         match event:
             case events.RunStarted():
-                self.started = self.started or self.last_heard
+                self.started, self.is_undo = self.started or self.last_heard, event.is_undo
                 self.end, self.cancel_reason, self.paused, self.stop_points = None, None, False, {}
             case RunEnded():
                 self.end = event
+            case events.Revised():
+                self._take_plan(event.root, event.inputs)
+                self.record_stands = False
+            case events.RecordStands():
+                self.record_stands = True
             case events.CancelRequested():
                 self.cancel_reason, self.paused = event.reason, False
                 self.jobs_at_cancel = sum(row.job is not None for row in self.active)
@@ -88,7 +129,7 @@ class RunView:
         if isinstance(move, NodeEnded) and move.choice and row.is_in_flight:
             _note_write(row, entry.seq)
         self._set_state(row, state)
-        row.attempt, row.seq = move.attempt, entry.seq
+        row.attempt, row.seq, row.first_seq = move.attempt, entry.seq, row.first_seq or entry.seq
         # The time spent waiting to start is not the node's own.
         row.started = row.started or (None if state == "paused" else entry.time)
         if row.question:
@@ -111,6 +152,7 @@ class RunView:
                 row.is_cut_short, row.restarted_seq = False, entry.seq
         elif isinstance(move, Asked):
             row.question, row.message = move, move.message
+            row.was_answered |= move.args is None
             if move.args is not None:
                 row.is_entered, row.args, row.args_seq = True, move.args, entry.seq
 
@@ -119,13 +161,29 @@ class RunView:
         row.result = row.last_end = end.result
         row.ended, row.fraction, row.message = entry.time, None, None
         row.winner, row.is_skipped_by_person = end.winner, end.choice == "skip"
-        if was_in_flight:
+        row.finished_seq = entry.seq
+        if end.reused:
+            self._reuse(row, end.reused)
+        if was_in_flight or end.reused:
             _note_write(row, entry.seq)
+        if row.undoes and _has_taken_back(row):
+            row.undoes.undone_seq = entry.seq
+            earliest = min(each.finished_seq or entry.seq for each in row.undoes.subtree())
+            self.undone_span = range(min(earliest, self.undone_span.start or earliest), entry.seq)
         # A job that may be running still can be asked after, by whoever resumes the run.
         row.job = row.job if end.result.effect == "unknown" else None
         self.recent.append(row)
         if is_failure(end.result):
             self.troubled[row] = None
+
+    def _reuse(self, row: Row, reuse: events.Reuse) -> None:
+        node = self.revisions[reuse.revision].tree.nodes[reuse.node]
+        source = row.source = self.row(node, node.at().instance(reuse.op_id))
+        source.is_taken, row.is_entered, row.args_seq = True, True, row.seq
+        row.args, row.is_repeatable, row.only_reads = source.args, source.is_repeatable, source.only_reads
+        row.finished_seq, row.was_answered = source.finished_seq, source.was_answered
+        if source.is_skipped_by_person:
+            row.is_skipped_by_person, row.written_seq = True, source.written_seq and row.seq
 
     def _keep(self, row: Row, seq: int) -> None:
         """Its `finally` is to run anew. Those around it still have to know that it has written."""
@@ -141,7 +199,8 @@ class RunView:
             if above.ended:
                 self._set_state(above, "running")
                 above.ended = above.result = above.last_end = above.winner = None
-        for row in list(top.subtree()):
+        for row in list(top.with_undos()):
+            self.undoing.pop(row, None)
             if row.is_in_flight:
                 _note_write(row, row.seq)
             self._set_state(row, "pending")
@@ -151,7 +210,7 @@ class RunView:
 
     def _set_state(self, row: Row, state: State) -> None:
         tallies = [row.parent.child_states] if row.parent else []
-        for tally in [*tallies, self.step_states] if row.is_step else tallies:
+        for tally in [*tallies, self.step_states] if row.is_step and row.node.revision == self.revision else tallies:
             tally[row.state] -= row.state != "pending"
             tally[state] += state != "pending"
         row.state = state
@@ -164,9 +223,13 @@ class RunView:
     def row(self, node: Node, address: Address) -> Row:
         if row := self._rows.get(address):
             return row
-        above = self.tree.above(node, address)
+        above = self.revisions[node.revision].tree.above(node, address)
         assert above is not None
         parent = self.row(*above)
+        if parent.node.undo and parent.node.undo.index == node.index:
+            row = self._rows[address] = parent.undo = Row(parent.node.undo, address, None)
+            row.undoes = parent
+            return row
         if len(address.turns) > len(parent.address.turns) and parent.items is None:
             parent.turn_count = max(parent.turn_count, address.turns[-1] + 1)
         row = self._rows[address] = parent.child(node, address.turns)
@@ -176,8 +239,11 @@ class RunView:
         return [row.question for row in self.active if row.question]
 
     def rows(self) -> Iterator[Row]:
-        """Those that have been reached."""
-        return iter(self._rows.values())
+        """Those of the latest revision that have been reached. While an undo is unfinished, earlier ones' undos too."""
+        if not self.revision:
+            return iter(self._rows.values())
+        rows = self._rows.values()
+        return (row for row in rows if row.node.revision == self.revision or (self.undoing and row.undone_row))
 
     def reached(self, op_id: str) -> Row:
         """Raises JournalError if the run has not come to that node."""
@@ -203,8 +269,16 @@ class RunView:
 
     def state_of(self, node: Node) -> State:
         """For a node in a loop, the state of the instance that was heard of last."""
-        row = self._latest.get(node.index)
+        row = self._latest.get((node.revision, node.index))
         return row.state if row else "pending"
+
+
+def _has_taken_back(undo: Row) -> bool:
+    """One that was skipped, or has left out all its writes, has not. Then the step stands, and is not sent again."""
+    if undo.state != "succeeded" or any(row.is_skipped_by_person for row in undo.subtree()):
+        return False
+    has_writes = any(call.writes or call.is_task for call in steps_in(undo.node))
+    return not has_writes or any(step.state == "succeeded" and not step.only_reads for step in undo.steps())
 
 
 def _note_write(row: Row, seq: int) -> None:

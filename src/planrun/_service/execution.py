@@ -1,32 +1,33 @@
 """One live run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from planrun._agents.tasks.costs import Budget
 from planrun._check.checked import CheckedPlan
 from planrun._check.preflight import preflight
 from planrun._engine.controls import Controls
-from planrun._engine.host import Host
 from planrun._engine.interpreter import Interpreter
 from planrun._engine.locks import RunLocks
 from planrun._journal.run_log import RunLog
 from planrun._plan.errors import JournalError
-from planrun._plan.expressions.scope import Scope
-from planrun._plan.results import CANCELED, NOT_REACHED, Failure, Result, combined_effect, is_failure, own_fault
-from planrun._plan.stop import Stop
+from planrun._plan.expressions.excerpts import Reading
+from planrun._plan.nodes import Json
+from planrun._plan.results import NOT_REACHED, Failure, Result, is_failure, own_fault
 from planrun._plan.wording import suggest
 from planrun._record.dry_run import DryRun
-from planrun._record.events import Entry, NodeEnded, RunEnded, RunStarted, RunState
+from planrun._record.events import Entry, RunEnded, RunStarted, RunState
+from planrun._record.matching import unused_steps
 from planrun._record.recorder import Recorder
-from planrun._record.resume import LeftJob, Resumption
+from planrun._record.resume import Resumption
 from planrun._record.spending import spent_in
+from planrun._record.undo import described
 from planrun._record.view import RunView
 from planrun._service.backend import Backend, RunParts
+from planrun._service.continuation import Continuation
 from planrun._service.control.listing import Op, RunListing, ops_of
 from planrun._steps.context import Shared
 
@@ -38,6 +39,8 @@ class Outcome(Struct, frozen=True):
     """The record of the plan's root."""
     dry_run: DryRun | None = None
     """What a dry run found. None for a real run."""
+    unused: list[Json] = []
+    """For a run that has been amended, the recorded steps that its latest plan has not matched."""
 
 
 class Launch(NamedTuple):
@@ -60,7 +63,9 @@ class Execution:
 
     def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
         self.id = run_id
-        self.root = plan.root
+        self.root = launch.resumption.first_root if launch.resumption else plan.root
+        """The plan with which its record begins."""
+        self._is_undo = bool(launch.resumption and launch.resumption.purpose == "undo")
         self.warnings = plan.warnings
         self._plan = plan
         self.label = launch.label
@@ -71,7 +76,7 @@ class Execution:
         self._recorder.on_event = self._trace.note if self._trace else None
         self.controls = Controls(self._recorder.emit)
         self._recorder.on_error = lambda error: self.controls.cancel(str(error))
-        self._recorder.emit(RunStarted(plan.root.description, launch.resumption is not None))
+        self._recorder.emit(RunStarted(plan.root.description, launch.resumption is not None, self._is_undo))
         self._view: RunView | None = None
         self._viewed = 0
         self._refusal: JournalError | None = None
@@ -158,37 +163,13 @@ class Execution:
         locks = RunLocks(launch.backend.locks, self.id, resumption and resumption.holders)
         parts = RunParts(recorder, evaluator, self.controls, self.id, budget, locks, plan.flow_of)
         host = launch.backend.host(parts, self._trace)
-        pasts = resumption and resumption.pasts
-        interpreter = self._interpreter(host, recorder, self.controls, locks, launch.backend.limits, pasts, self.view)
-        if resumption is None:
-            return await interpreter.run(plan.root, plan.inputs)
-        await self._cancel_jobs(host, resumption.unwanted)
-        # What became of those jobs changes nothing of what was decided.
-        recorder.life_cycle.states.clear()
-        for decision in resumption.decisions:
-            recorder.emit(decision)
-        recorder.life_cycle.states.clear()
-        recorder.life_cycle.resume(pasts or {})
-        result = CANCELED if resumption.is_abandoned else await interpreter.run(plan.root, plan.inputs)
-        view = self.view()
-        await self._cancel_jobs(
-            host, [job for job in resumption.wanted if view.row(job.call, job.address).args_seq <= len(self.earlier)]
+        limits = launch.backend.limits
+        if resumption:
+            return await Continuation(resumption, parts, host, limits, self.view).run(plan)
+        interpreter = self._interpreter(
+            host, recorder, self.controls, locks, limits, None, self.view, Reading(evaluator)
         )
-        return self._close_out(result)
-
-    async def _cancel_jobs(self, host: Host, jobs: Sequence[LeftJob]) -> None:
-        stop = Stop(hurry=self.controls.stop.hurry)
-        stop.request()
-        await asyncio.gather(*(host.run_step(call, at, Scope(None, {}), stop, past) for call, at, past in jobs))
-
-    def _close_out(self, result: Result) -> Result:
-        """End the nodes that a crash left open, and that this run has not come back to."""
-        for row in reversed(list(self.view().active)):
-            effects = (step.effect for step in row.steps())
-            ended = replace(CANCELED, effect=combined_effect(effects))
-            self._recorder.emit(NodeEnded(row.node, row.address, row.attempt, result=ended))
-            result = result if result.ok else replace(result, effect=combined_effect((result.effect, ended.effect)))
-        return result
+        return await interpreter.run(plan.root, plan.inputs)
 
     async def _finish(self, result: Result) -> Outcome:
         recorder = self._recorder
@@ -197,8 +178,8 @@ class Execution:
         self.controls.close()
         state: RunState = "canceled" if self.controls.stop.cause else "failed" if is_failure(result) else "succeeded"
         hint = "Free some space, or set PLANRUN_HOME."
-        recorder.emit(
-            RunEnded(state, result, Failure("DISPATCH_FAILED", str(recorder.error), hint) if recorder.error else None)
-        )
+        failure = Failure("DISPATCH_FAILED", str(recorder.error), hint) if recorder.error else None
+        unused = list(map(described, unused_steps(self.view()))) if self._plan.root.revision else []
+        recorder.emit(RunEnded(state, result, failure, self._is_undo, unused or None))
         await recorder.committed()
-        return Outcome(self.id, state, result)
+        return Outcome(self.id, state, result, unused=unused)

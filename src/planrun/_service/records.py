@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Self
 
+from planrun._engine.recorded import EntryReader, entries_of
 from planrun._journal.journal import RunRecord as RunRecord
 from planrun._plan.errors import JournalError
 from planrun._plan.results import ACTIVE
 from planrun._record.events import Entry, RunEnded
-from planrun._record.flat import Event, entries_of
+from planrun._record.flat import Event
 from planrun._record.view import RunView
 from planrun._service.control.listing import RunListing, ops_of
 from planrun._service.control.requests import ControlResult, Request
@@ -91,15 +92,15 @@ class Records(ABC):
             if with_events:
                 kept.append(entry)
         # It may have ended while it was being read.
-        return Snapshot(view, view.end.state if view.end else state, kept)
+        return Snapshot(view, view.end.leaves if view.end else state, kept)
 
     def watch(self, run_id: str, show: Callable[[Sequence[Entry]], None], *, follow: bool) -> str:
         """Show the run's events in batches, and give its state. While it follows a quiet run, the batches are empty."""
-        seen, nodes = 0, self.blank_view(run_id).nodes
+        seen, reader = 0, EntryReader(self.blank_view(run_id).nodes)
         while True:
             # The state first: whatever happened before it is then among the events.
             state = self.run(run_id).state
-            events = entries_of(self.events(run_id, after=seen), nodes)
+            events = map(reader.read, self.events(run_id, after=seen))
             while batch := list(islice(events, _BATCH)):
                 show(batch)
                 seen = batch[-1].seq

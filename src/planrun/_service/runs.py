@@ -22,10 +22,13 @@ from planrun._plan.settings import Limits
 from planrun._record.decisions import Decisions
 from planrun._record.dry_run import PastAnswer, past_answers
 from planrun._record.events import Asked, Entry, Moment
+from planrun._record.resume import Purpose
+from planrun._record.undo import undo_listing
 from planrun._record.view import RunView
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.execution import Outcome as Outcome
 from planrun._service.records import Records
+from planrun._service.resuming import Amendment as Amendment
 
 PlanSource: TypeAlias = Mapping[str, Any] | str | bytes | os.PathLike[str]
 
@@ -158,8 +161,17 @@ class Runs(Protocol):
     ) -> LiveRun:
         """As `start`, but only reads are sent, and nothing is recorded. Its outcome has the listing."""
 
-    async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
+    async def resume(
+        self, run_id: str, decisions: Decisions, budget: float | None, aim: Purpose | Amendment = "resume"
+    ) -> LiveRun:
         """Raises as `start` does, or DecisionNeeded. With no budget, the run keeps the one that it had."""
+
+    async def list_undo(self, run_id: str) -> dict[str, Json]:
+        def read() -> dict[str, Json]:
+            with self.records() as records:
+                return undo_listing(records.view(run_id)).to_dict()
+
+        return await asyncio.to_thread(read)
 
     async def control(self, request: Request) -> ControlResult:
         """It reaches live runs, whoever started them."""

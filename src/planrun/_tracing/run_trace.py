@@ -107,7 +107,7 @@ class RunTrace:
 
     def _above(self, node: Node, address: Address) -> _Open:
         """The nearest ancestor that is open. A preflight or a resume can speak of a node whose parent is not."""
-        while above := self._tree.above(node, address):
+        while node.revision == self._tree.root.revision and (above := self._tree.above(node, address)):
             node, address = above
             if opened := self._open.get(address):
                 return opened

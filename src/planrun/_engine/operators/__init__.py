@@ -27,7 +27,7 @@ def load_plan(stored: Json) -> Node:
         kind = OPERATORS.get(str(raw.get("op")), Call) if isinstance(raw, dict) else Call
         below = {key: raw[key] for key in ("children", "finally", "undo") if isinstance(raw, dict) and key in raw}
         node: Node = msgspec.convert({key: raw[key] for key in raw if key not in below} if below else raw, kind)
-        node.copy = node.copy or seen[node.op_id]
+        node.copy = seen[node.op_id]
         seen[node.op_id] += 1
         if isinstance(node, Operator):
             node.children, node.cleanup = (list(map(load, below.get(key, ()))) for key in ("children", "finally"))

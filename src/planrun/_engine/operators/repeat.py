@@ -45,6 +45,10 @@ class Repeat(Operator, kw_only=True, tag="repeat"):
     def heading(self) -> list[str]:
         return [f"repeat until {in_brief(self.until)}"]
 
+    @property
+    def carried_names(self) -> list[str]:
+        return list(self.next)
+
     def faults(self, limits: Limits) -> Iterator[Fault]:
         for name in self.next:
             if name not in self.first:

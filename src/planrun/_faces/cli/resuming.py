@@ -1,36 +1,54 @@
-"""`planrun resume`."""
+"""`planrun resume` and `planrun undo`: they take a run up, or say what has to be decided first."""
 
 import shlex
 import sys
 import time
+from collections.abc import Mapping
 from functools import partial
 from shutil import get_terminal_size
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrun._faces.cli.display import text
 from planrun._faces.cli.display.text import complain, say, typed
 from planrun._faces.cli.options import TEMPORAL, SharedOptions
 from planrun._faces.cli.program import Exit
-from planrun._faces.cli.running import see_through
+from planrun._faces.cli.running import read_plan, see_through
 from planrun._faces.cli.runtime import runs_for
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.wording import count, one_line, shorten
 from planrun._record.decisions import Decisions
+from planrun._record.resume import Purpose
+from planrun._service.runs import Amendment
 
 _MOST_IN_FULL = 20
 
 
-def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget: float | None, detached: bool) -> Exit:
+class Resume(NamedTuple):
+    run_id: str
+    decisions: Decisions
+    budget: float | None
+    plan: str | None = None
+    inputs: Mapping[str, Any] = {}
+    is_undo: bool = False
+
+
+def resume_run(options: SharedOptions, resume: Resume, detached: bool) -> Exit:
+    run_id, decisions, budget, plan, inputs, is_undo = resume
     runs = runs_for(options, to_resume=run_id)
+    aim: Purpose | Amendment = "undo" if is_undo else "resume"
+    if plan is not None:
+        aim = Amendment(read_plan(plan, runs), inputs, options.strict)
     try:
-        return see_through(runs, partial(runs.resume, run_id, decisions, budget), options, detached)
+        return see_through(runs, partial(runs.resume, run_id, decisions, budget, aim), options, detached)
     except DecisionNeeded as needed:
         if options.as_json:
             head = {"event": "decision_needed", "version": 1, "run": run_id, "seq": 0, "time": time.time()}
             say(text.as_json(head | {"doubts": needed.doubts}), sys.stderr if options.output else None)
         # Nothing was recorded, so the next command has to say all that this one said.
         given: dict[str, list[Any]] = {
+            "plan": [plan],
+            "input": [_as_typed(name, value) for name, value in inputs.items()],
             "mcp": [options.mcp],
             "config": [options.config],
             "budget": [budget],
@@ -40,9 +58,13 @@ def resume_run(options: SharedOptions, run_id: str, decisions: Decisions, budget
             **decisions._asdict(),
         }
         flags = [f"--{name}={value}" for name, values in given.items() for value in values if value is not None]
-        flags += ["--sandbox"] * options.sandbox
-        complain(_in_words(needed, shlex.join(["planrun", "resume", run_id, *flags])))
+        flags += ["--sandbox"] * options.sandbox + ["--strict"] * options.strict
+        complain(_in_words(needed, shlex.join(["planrun", "undo" if is_undo else "resume", run_id, *flags])))
         return Exit.UNDECIDED
+
+
+def _as_typed(name: str, value: Any) -> str:
+    return f"{name}={value}" if isinstance(value, str) else f"{name}:={text.as_json(value)}"
 
 
 def _labelled(label: str, sentences: str) -> str:

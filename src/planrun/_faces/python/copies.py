@@ -18,6 +18,7 @@ class Copier:
 
     def event(self, entry: Entry) -> Event:
         event = flatten(entry)
+        event._stored, event.unused = None, msgspec.to_builtins(event.unused)
         if event.result:
             event.result = self._result(event.result)
         else:

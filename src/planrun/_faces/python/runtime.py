@@ -12,16 +12,21 @@ from planrun._faces.python.run import Run
 from planrun._plan.errors import ConfigError, Problem, refusal
 from planrun._plan.stop import Stop
 from planrun._record.decisions import Decisions
+from planrun._record.resume import Purpose
 from planrun._service.control.requests import ControlReply, read_form, reply_to
 from planrun._service.machine import LocalRuns, be_worker
 from planrun._service.opening import open_runs
-from planrun._service.runs import DryRunOptions, ExplainedStep, PlanSource
+from planrun._service.runs import Amendment, DryRunOptions, ExplainedStep, PlanSource
 from planrun._service.settings import FilePath, RuntimeSettings
 from planrun._tools.provider import Tool
 
 
 class _Default(Enum):
     JOURNAL = "the user's journal"
+
+
+def _decisions(*named: Iterable[str]) -> Decisions:
+    return Decisions(*([ids] if isinstance(ids, str) else list(ids) for ids in named))
 
 
 class Runtime:
@@ -101,10 +106,34 @@ class Runtime:
         skip: Iterable[str] = (),
         keep: Iterable[str] = (),
         budget: float | None = None,
+        plan: PlanSource | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        strict: bool = False,
     ) -> Run:
-        """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt."""
-        decisions = Decisions(*([ids] if isinstance(ids, str) else list(ids) for ids in (rerun, skip, keep)))
-        return Run(await self._runs.resume(run_id, decisions, budget))
+        """Go on with a run that crashed, was stopped or failed. Raises DecisionNeeded if a step is in doubt.
+
+        With `plan` it goes on with that corrected plan, and `inputs` replace those of the same name.
+        """
+        if plan is None and (inputs or strict):
+            raise ValueError("inputs and strict need plan. It may be the same plan.")
+        aim: Purpose | Amendment = "resume" if plan is None else Amendment(self._runs.read(plan), inputs or {}, strict)
+        return Run(await self._runs.resume(run_id, _decisions(rerun, skip, keep), budget, aim))
+
+    async def undo(
+        self,
+        run_id: str,
+        *,
+        rerun: Iterable[str] = (),
+        skip: Iterable[str] = (),
+        keep: Iterable[str] = (),
+        budget: float | None = None,
+    ) -> Run:
+        """Run the undo of each done step, the last to finish first. Raises DecisionNeeded if an undo is in doubt."""
+        return Run(await self._runs.resume(run_id, _decisions(rerun, skip, keep), budget, "undo"))
+
+    async def list_undo(self, run_id: str) -> dict[str, list[dict[str, Any]]]:
+        """The steps whose undo is `due`, and those that are `undone`, have `no_undo` or are `in_doubt`."""
+        return deepcopy(await self._runs.list_undo(run_id))
 
     async def check(
         self, plan: PlanSource, inputs: Mapping[str, Any] | None = None, *, strict: bool = False

@@ -40,6 +40,9 @@ class Evaluator:
         self._queue = asyncio.Lock()
         self._threads = asyncio.Semaphore(_MOST_THREADS)
 
+    def with_names(self, names: Container[str]) -> "Evaluator":
+        return Evaluator(names, self._cost)
+
     def for_run(self, run_id: str, started: float) -> "Evaluator":
         own = type(self)(self.names, self._cost)
         own._programs = self._programs

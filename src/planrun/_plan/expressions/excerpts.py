@@ -28,3 +28,22 @@ def _excerpt(value: Json, paths: list[tuple[str, ...]]) -> Json:
         if is_readable(value, key) if isinstance(value, Result) else key in value:
             below.setdefault(key, []).append(tuple(rest))
     return {key: _excerpt(value[key], rest) for key, rest in below.items()}
+
+
+class Reading:
+    """What templates read, found without evaluating them."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+
+    def names(self, templates: list[Json]) -> frozenset[str]:
+        return frozenset(
+            name for each in expressions_in(templates) for name in self._evaluator.compile(each[CEL]).names
+        )
+
+    def values(self, templates: list[Json], scope: Scope) -> dict[str, Json]:
+        return names_read(self._evaluator, expressions_in(templates), scope)
+
+
+def expressions_in(templates: list[Json]) -> list[Json]:
+    return [marker for _, marker in markers(templates) if CEL in marker]

@@ -37,7 +37,7 @@ class _LocalHost:
     def __init__(self, context: Context, trace: "RunTrace | None") -> None:
         self._context = context
         self._trace = trace
-        self.retry_delay = context.shared.timing.retry_delay
+        self.timing = context.shared.timing
         self.wrong_kind = context.evaluator.wrong_kind
 
     def run_step(self, call: Call, address: Address, scope: Scope, stop: Stop, past: Past | None) -> Awaitable[Result]:

@@ -28,6 +28,7 @@ from planrun._plan.stop import Stop
 from planrun._plan.wording import suggest
 from planrun._process.runner import Command
 from planrun._record.decisions import Decisions
+from planrun._record.resume import Purpose
 from planrun._service.control.listener import Listener
 from planrun._service.control.listing import RunListing
 from planrun._service.control.requests import ControlResult, Request
@@ -39,7 +40,7 @@ from planrun._service.local.records import JournalRecords
 from planrun._service.local.stray_caps import stray_caps
 from planrun._service.own_runs import ControlScope, OwnRuns
 from planrun._service.records import Records
-from planrun._service.resuming import plan_resumption
+from planrun._service.resuming import Amendment, Stored, plan_resumption
 from planrun._service.runs import DryRunOptions, LiveRun, PassedCheck, Runs, require_usable
 from planrun._service.settings import RuntimeSettings
 from planrun._steps.context import Shared
@@ -198,15 +199,16 @@ class LocalRuns(Runs):
             raise JournalError(f"There is a run {run_id!r} already. Choose another id.")
         return self.own.add(DryExecution(run_id, plan, backend, budget))
 
-    async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> LiveRun:
+    async def resume(
+        self, run_id: str, decisions: Decisions, budget: float | None, aim: Purpose | Amendment = "resume"
+    ) -> LiveRun:
         require_usable(None, budget)
         if self.journal:
             await off_loop(partial(require_sound, self.journal))
         async with self.reopening(run_id) as reopened:
             self.origin.require_fit_for(run_id, reopened.origin)
-            plan, resumption = await plan_resumption(
-                run_id, reopened.root, reopened.inputs, reopened.entries, decisions, self.catalog, self.shared
-            )
+            stored = Stored(run_id, reopened.root, reopened.inputs, reopened.entries)
+            plan, resumption = await plan_resumption(stored, decisions, aim, self.catalog, self.shared)
             budget = reopened.origin.budget if budget is None else budget
             run = self.launch(
                 plan, Launch(ThisMachine(self.shared), budget=budget, resumption=resumption), run_id, reopened

@@ -169,6 +169,7 @@ class Activities:
             {},
             dict(self.left_out),
             runs.shared.limits.expression_cost,
+            can_amend=True,
         )
         for provider, listed in (
             await runs.catalog.listings([name for name in runs.catalog.callable() if name not in self.left_out])
@@ -194,6 +195,7 @@ class Activities:
                 runs.catalog,
                 runs.shared,
                 review.is_resumed,
+                earlier=[tree.root for tree in review.earlier],
                 started=review.started,
                 explain=review.explain,
             )

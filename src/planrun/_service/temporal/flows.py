@@ -18,8 +18,10 @@ _PAUSE_SECONDS = 0.2
 
 
 def flows_of(run_input: RunInput) -> FlowOf:
-    root, started = run_input.tree.root, run_input.resuming.started if run_input.resuming else []
-    return find_flows(root, started=[call.title for call in steps_in(root)] if started is None else started)
+    (*earlier, root), started = run_input.roots, run_input.resuming.started if run_input.resuming else []
+    if started is None:
+        started = [call.title for call in steps_in(root)]
+    return find_flows(root, earlier=earlier, started=started)
 
 
 class WorkflowFlows:

@@ -36,6 +36,7 @@ from planrun._service.temporal.messages import (
     RunStatus,
     StepInput,
     StepStatus,
+    alone,
     home_queue,
     provider_queue,
 )
@@ -58,7 +59,7 @@ class WorkflowHost:
         self._view = view
         self._emit = parts.recorder.emit
         self.wrong_kind = parts.evaluator.wrong_kind
-        self.retry_delay = Timing().retry_delay
+        self.timing = Timing()
         self._read_only = set(run_input.read_only)
         self._window = asyncio.Semaphore(limits.WINDOW)
         self._evaluating = asyncio.Semaphore(2)
@@ -181,7 +182,7 @@ class WorkflowHost:
         step = StepInput(
             parts.run_id,
             number,
-            call,
+            alone(call),
             str(address),
             sent,
             names,

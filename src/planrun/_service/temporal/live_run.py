@@ -9,13 +9,13 @@ from functools import partial
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError, RPCStatusCode
 
+from planrun._engine.recorded import EntryReader
 from planrun._plan.errors import JournalError, Problem
 from planrun._plan.nodes import Node
 from planrun._plan.questions import ANSWERS, Answer
 from planrun._plan.stop import Interrupt, Stop
 from planrun._plan.wording import suggest
 from planrun._record.events import Asked, Entry, Moment, RunEnded
-from planrun._record.flat import unflatten
 from planrun._record.view import RunView
 from planrun._service.control.requests import Request
 from planrun._service.execution import Outcome
@@ -103,6 +103,7 @@ class TemporalRun:
         self.controls = TemporalControls(self, leg, legs)
         self._leg = leg
         self._view = RunView(self.id, root, earlier)
+        self._entries = EntryReader(*(revision.tree.nodes for revision in self._view.revisions))
         self._events: list[Entry] = []
         self._news = asyncio.Event()
         self._patience = Stop()
@@ -147,7 +148,7 @@ class TemporalRun:
                 was_closed = closed.done()
                 try:
                     async for event in self._leg.events(reader):
-                        self._events.append(entry := unflatten(event, self._view.nodes))
+                        self._events.append(entry := self._entries.read(event))
                         self._view.apply(entry)
                         self._news.set()
                 except JournalError:
@@ -156,7 +157,7 @@ class TemporalRun:
                         continue
                 if self._events and isinstance(end := self._events[-1].event, RunEnded):
                     await closed  # Or a resume could find it still live.
-                    return Outcome(self.id, end.state, end.result)
+                    return Outcome(self.id, end.state, end.result, unused=end.unused or [])
                 if was_closed:
                     raise JournalError(f"The run {self.id} was ended from outside planrun: {closed.result()}")
                 await asyncio.wait([closed], timeout=_POLL_SECONDS)

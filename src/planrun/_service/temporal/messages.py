@@ -6,15 +6,17 @@ Much of it stays in the histories of runs that are in flight. So add fields, wit
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from planrun._plan.errors import Problem
-from planrun._plan.nodes import Call, Json
+from planrun._plan.nodes import Call, Json, Node
 from planrun._plan.questions import Answer
 from planrun._plan.results import Effect
 from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.tree import Tree
 from planrun._record.dry_run import PastAnswer
 from planrun._record.flat import Event
+from planrun._record.resume import Purpose
 from planrun._service.execution import Outcome
 from planrun._steps.policy import Ruling
 from planrun._tools.saved_plans import SavedFile
@@ -45,6 +47,11 @@ def workflow_id(run_id: str, leg: int) -> str:
     return f"planrun/{run_id}/{leg}"
 
 
+def alone(call: Call) -> Call:
+    """Only a `Tree` can carry nodes of any kind, so a step travels without its undo."""
+    return replace(call, undo=None) if call.undo else call
+
+
 class Inventory(Struct):
     """What a worker has."""
 
@@ -58,6 +65,8 @@ class Inventory(Struct):
     failures: dict[str, tuple[str, str]]
     """By provider, why it could not list its tools, and a hint."""
     expression_cost: int = EXPRESSION_COST
+    can_amend: bool = False
+    """A worker of the first release would take an amendment, or an undo, for a plain resume."""
 
 
 class CheckRequest(Struct):
@@ -71,6 +80,7 @@ class CheckRequest(Struct):
     started: list[str] = []
     """The caps that the run has sent before."""
     explain: bool = False
+    earlier: list[Tree] = []
 
 
 class CheckFindings(Struct):
@@ -131,6 +141,7 @@ class Resuming(Struct):
     """The caps that only read, for a record that does not say."""
     started: list[str] | None = None
     """The caps that the legs before have sent. None if the client did not say, and then any may have been."""
+    purpose: Purpose = "resume"
 
 
 class RunInput(Struct):
@@ -147,6 +158,13 @@ class RunInput(Struct):
     resuming: Resuming | None = None
     expression_cost: int = EXPRESSION_COST
     """As its home worker has it."""
+    revisions: list[Tree] = []
+    """The plans after the first. The last is the one to run, with `revised_inputs`."""
+    revised_inputs: dict[str, Json] = {}
+
+    @property
+    def roots(self) -> list[Node]:
+        return [tree.root for tree in (self.tree, *self.revisions)]
 
 
 class StepInput(Struct):

@@ -64,7 +64,9 @@ class Placement:
         is_resumed: bool = False,
         started: Sequence[str] = (),
         explain: bool = False,
+        earlier: Sequence[Node] = (),
     ) -> None:
+        self.earlier = list(map(Tree, earlier))
         self._started = list(started)
         self._explain = explain
         self.rulings: dict[int, list[Ruling]] = {}
@@ -101,6 +103,10 @@ class Placement:
             else:
                 problems.add(call.index, "cap", tool.message, tool.hint)
         limits.note_misfits(root, inputs, problems)
+        if self.earlier or any(node.undo or node.on_resume for node in walk(root)):
+            for name in (each.name for each in self._inventories.values() if not each.can_amend):
+                message = f"The worker {name} is of a release that cannot amend, undo or heed on_resume."
+                problems.add(0, "", message, "Upgrade it, or stop it.")
         if limits.size_of([root, inputs]) > limits.PLAN_BYTES:
             problems.raise_if_any(root)
         inventories = [
@@ -261,7 +267,7 @@ class Placement:
         inputs: dict[str, Json],
         jobs: Sequence[LeftJob],
     ) -> CheckFindings:
-        own_jobs = [(job.call, job.past.job) for job in jobs if _may_get(inventory, home, job.call)]
+        own_jobs = [(messages.alone(job.call), job.past.job) for job in jobs if _may_get(inventory, home, job.call)]
         review = CheckRequest(
             Tree(root),
             inputs,
@@ -270,6 +276,7 @@ class Placement:
             self._is_resumed,
             self._started,
             self._explain,
+            self.earlier,
         )
         silence = Problem(
             "plan", f"The worker {inventory.name} did not finish its check.", "See its log, and try again."

@@ -12,21 +12,24 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from planrun._check.build import build_plan
-from planrun._check.check import inputs_for
+from planrun._check.check import inputs_for, number_revision
 from planrun._check.flow_explanation import explain_steps
 from planrun._check.flows import caps_started, find_flows
-from planrun._plan.errors import JournalError, Problem
+from planrun._engine.recorded import entries_of
+from planrun._plan.addresses import Address
+from planrun._plan.errors import JournalError, Problem, refusal
 from planrun._plan.nodes import Json, steps_in
 from planrun._plan.problems import Problems, heeded
+from planrun._plan.results import Effect
 from planrun._plan.settings import Limits
 from planrun._plan.tree import Tree
 from planrun._plan.wording import shorten
 from planrun._record.decisions import Decisions
 from planrun._record.events import Entry
-from planrun._record.flat import entries_of
-from planrun._record.resume import ResumePlan, with_reads_marked
+from planrun._record.resume import LeftJob, Purpose, ResumePlan, with_reads_marked
 from planrun._service.control.requests import ControlResult, Request
 from planrun._service.records import Records
+from planrun._service.resuming import Amendment, Left, left_by_revision
 from planrun._service.runs import DryRunOptions, LiveRun, PassedCheck, Runs, require_usable
 from planrun._service.temporal import limits, messages
 from planrun._service.temporal.connection import connect, explained
@@ -34,7 +37,7 @@ from planrun._service.temporal.legs import Legs
 from planrun._service.temporal.live_run import TemporalRun
 from planrun._service.temporal.messages import Resuming, RunInput
 from planrun._service.temporal.pages import Reader
-from planrun._service.temporal.placement import Placement, WantedHome
+from planrun._service.temporal.placement import Placed, Placement, WantedHome
 from planrun._service.temporal.records import TemporalRecords
 from planrun._tools.saved_plans import SavedFile
 
@@ -100,6 +103,7 @@ class TemporalRuns(Runs):
             while (root := build_plan(document, self.limits, problems := Problems(), find_saved)) and missing:
                 saved |= await placement.saved_plans(missing.copy(), steps_in(root))
                 missing.clear()
+            number_revision(root, len(placement.earlier))
             given = inputs_for(root, document, inputs or {}, self.limits, problems)
             placed = await placement.place(root, steps_in(root), given, problems)
         run_input = RunInput(
@@ -143,7 +147,9 @@ class TemporalRuns(Runs):
         with explained():
             return await ask_for_dry_run(placement, document, inputs or {}, run_id, budget, options, strict)
 
-    async def resume(self, run_id: str, decisions: Decisions, budget: float | None) -> TemporalRun:
+    async def resume(
+        self, run_id: str, decisions: Decisions, budget: float | None, aim: Purpose | Amendment = "resume"
+    ) -> TemporalRun:
         require_usable(None, budget)
         leg = await self._legs.latest(run_id)
         live = f"The run {run_id} is live. Follow it with: planrun show {run_id} --follow --temporal {self._address}"
@@ -161,37 +167,52 @@ class TemporalRuns(Runs):
             )
         reads = sorted({*before.read_only, *(before.resuming.reads if before.resuming else ())})
         entries = with_reads_marked(list(entries_of(events, before.tree.nodes)), reads)
-        resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions)
-        for call in resume_plan.steps:
-            call.cap = "" if call.is_task else call.title
-        started = caps_started(entries)
-        placement = Placement(
-            self._client,
-            self._wanted_home._replace(worker=self._wanted_home.worker or before.home),
-            is_resumed=True,
-            started=started,
-        )
-        with explained():
-            placed = await placement.place(
-                before.tree.root, resume_plan.steps, before.inputs, Problems(), resume_plan.jobs
+        purpose, started = "amend" if isinstance(aim, Amendment) else aim, caps_started(entries)
+        resume_plan = ResumePlan(run_id, before.tree.root, entries, decisions, purpose)
+        home = self._wanted_home._replace(worker=self._wanted_home.worker or before.home)
+        lefts = left_by_revision(resume_plan, before.inputs)
+        roots, inputs = [left.root for left in lefts], dict(lefts[-1].inputs)
+        read_only, warnings = set[str](), list[Problem]()
+        if isinstance(aim, Amendment):
+            placement = Placement(self._client, home, earlier=roots)
+            new, found = await self._place(aim.document, aim.inputs_after(roots[-1], inputs), aim.strict, placement)
+            roots, inputs, read_only, warnings = [*roots, new.tree.root], new.inputs, set(new.read_only), [*found]
+            cost = new.expression_cost
+        losses: dict[Address, Effect | None] = {}
+        for left in (left for left in lefts if left.steps or left.root is roots[-1]):
+            jobs = [job for job in resume_plan.jobs if job.call.revision == left.root.revision]
+            placed = await self._place_again(left, jobs, home, started)
+            losses |= {job.address: loss for job, loss in zip(jobs, placed.losses, strict=True)}
+            read_only, warnings, cost = (
+                read_only | {*placed.read_only},
+                warnings + placed.warnings,
+                placed.expression_cost,
             )
-        resume_plan.resumption(placed.losses)
-        budget = before.budget if budget is None else budget
-        resuming = Resuming(
-            [*decisions.rerun], [*decisions.skip], placed.losses, recorded, [*decisions.keep], reads, started
+        lost = [losses[job.address] for job in resume_plan.jobs]
+        resume_plan.resumption(lost)
+        rerun, skip, keep = map(list, decisions)
+        run_input = replace(
+            before,
+            home=home.worker or before.home,
+            read_only=sorted(read_only),
+            budget=before.budget if budget is None else budget,
+            leg=leg.number + 1,
+            resuming=Resuming(rerun, skip, lost, recorded, keep, reads, started, purpose),
+            expression_cost=cost,
+            revisions=list(map(Tree, roots[1:])),
+            revised_inputs=inputs if roots[1:] else {},
         )
-        run_input = RunInput(
-            run_id,
-            before.tree,
-            before.inputs,
-            placed.home,
-            placed.read_only,
-            budget,
-            leg.number + 1,
-            resuming,
-            placed.expression_cost,
-        )
-        return await self._launch(run_input, entries, placed.warnings, live)
+        if roots[1:] and limits.size_of([roots, before.inputs, inputs]) > limits.PLAN_BYTES:
+            message = f"With its earlier revisions it is over {limits.PLAN_BYTES:,} bytes, the limit on Temporal."
+            raise refusal("plan", message, "Start a new run for what is left to do.")
+        return await self._launch(run_input, entries, warnings, live)
+
+    async def _place_again(self, left: Left, jobs: Sequence[LeftJob], home: WantedHome, started: list[str]) -> Placed:
+        for call in left.steps:
+            call.cap = "" if call.is_task else call.title
+        placement = Placement(self._client, home, is_resumed=True, started=started, earlier=left.earlier)
+        with explained():
+            return await placement.place(left.root, left.steps, dict(left.inputs), Problems(), jobs)
 
     async def _launch(
         self, run_input: RunInput, earlier: Sequence[Entry], warnings: Sequence[Problem], if_taken: str
@@ -204,9 +225,9 @@ class TemporalRuns(Runs):
                         run_input,
                         id=messages.workflow_id(run_input.run_id, run_input.leg),
                         task_queue=messages.RUNS_QUEUE,
-                        task_timeout=limits.replay_time(run_input.tree.root),
+                        task_timeout=limits.replay_time(run_input.roots[-1]),
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                        memo={"description": shorten(run_input.tree.root.description, 200)},
+                        memo={"description": shorten(run_input.roots[-1].description, 200)},
                     )
             except WorkflowAlreadyStartedError:
                 raise JournalError(if_taken) from None

@@ -6,13 +6,14 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from planrun._check.checked import checked_by_workers
+from planrun._check.checked import checked_by_workers, with_earlier_steps
 from planrun._engine.host import Host
 from planrun._engine.locks import Locks
+from planrun._engine.recorded import entries_of
 from planrun._plan.nodes import Node
 from planrun._record.decisions import Decisions
 from planrun._record.events import CancelRequested, Entry, RunContinued, RunPaused
-from planrun._record.flat import Event, entries_of
+from planrun._record.flat import Event
 from planrun._record.resume import ResumePlan, Resumption, with_reads_marked
 from planrun._service.backend import RunParts
 from planrun._service.control.requests import ControlResult, Request
@@ -61,7 +62,9 @@ class RunWorkflow:
     @workflow.run
     async def run(self, run_input: RunInput) -> str:
         resumption = await self._recall(run_input.resuming) if run_input.resuming else None
-        plan = checked_by_workers(run_input.tree.root, run_input.inputs, run_input.expression_cost)
+        inputs = run_input.revised_inputs if run_input.revisions else run_input.inputs
+        *earlier, plan = (checked_by_workers(root, inputs, run_input.expression_cost) for root in run_input.roots)
+        plan = with_earlier_steps(plan, earlier)
         self._run = self._runs.add(
             Execution(run_input.run_id, plan, Launch(self, budget=run_input.budget, resumption=resumption), None)
         )
@@ -70,7 +73,7 @@ class RunWorkflow:
         except asyncio.CancelledError:
             self._run.controls.cancel("its workflow was cancelled in Temporal")
         state = (await self._run.task).state
-        self._tell_listings(state)
+        self._tell_listings("undone" if state == "succeeded" and resumption and resumption.purpose == "undo" else state)
         await workflow.wait_condition(workflow.all_handlers_finished)
         return state
 
@@ -88,7 +91,7 @@ class RunWorkflow:
             with_reads_marked(list(entries_of(events, run_input.tree.nodes)), resuming.reads),
             Decisions(resuming.rerun, resuming.skip, resuming.keep),
         )
-        resume_plan = ResumePlan(run_input.run_id, run_input.tree.root, entries, decisions)
+        resume_plan = ResumePlan(run_input.run_id, run_input.tree.root, entries, decisions, resuming.purpose)
         return resume_plan.resumption(resuming.losses, is_agreed=True)
 
     def _note(self, entry: Entry) -> None:

@@ -1,6 +1,7 @@
 """One MCP server: started when it is first needed, kept, and connected again when its session is over."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, suppress
 from importlib import import_module
@@ -46,6 +47,8 @@ class McpServer:
         self._timing = timing
         self._jobs = jobs
         self._session: Session | None = None
+        self.started_at = 0.0
+        """When its present session was begun."""
         self._tools: Mapping[str, Tool] = {}
         self._opening: asyncio.Future[Session | Result] | None = None
         self._unreachable = False
@@ -106,7 +109,7 @@ class McpServer:
             return self._session
         if self._opening is None or self._opening.done():
             self._retire.set()
-            self._retire = asyncio.Event()
+            self._retire, self.started_at = asyncio.Event(), time.time()
             self._opening = asyncio.get_running_loop().create_future()
             keeper = asyncio.create_task(self._keep(self._opening, self._retire))
             self._keepers.add(keeper)

@@ -54,27 +54,85 @@ def run(
     return run_plan(SharedOptions(**shared), plan, inputs, run_id, budget, detach)
 
 
-@click.command()
-@click.argument("run_id", metavar="RUN")
-@click.option(
+_rerun_option = click.option(
     "--rerun", metavar="OP", multiple=True, help="Run this node again, and all that is in it. May be repeated."
 )
-@click.option("--skip", metavar="OP", multiple=True, help="Go on without this node. May be repeated.")
-@click.option("--keep", metavar="OP", multiple=True, help="Its finished steps stand, and it goes on. May be repeated.")
+_skip_option = click.option("--skip", metavar="OP", multiple=True, help="Go on without this node. May be repeated.")
+_keep_option = click.option(
+    "--keep", metavar="OP", multiple=True, help="Its finished steps stand, and it goes on. May be repeated."
+)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--plan", metavar="FILE", help="Go on with this corrected plan. What matches the record is not sent.")
+@input_option
+@strict_option
+@_rerun_option
+@_skip_option
+@_keep_option
 @run_options
 @shared_options(uses_servers=True)
 def resume(
-    run_id: str, rerun: list[str], skip: list[str], keep: list[str], detach: bool, budget: float | None, **shared: Any
+    run_id: str,
+    plan: str | None,
+    inputs: dict[str, Any],
+    rerun: list[str],
+    skip: list[str],
+    keep: list[str],
+    detach: bool,
+    budget: float | None,
+    **shared: Any,
 ) -> Exit:
     """Go on after a crash, a stop or a failure, and repeat no side effect.
 
     It uses the files, the workspace and the budget that the run had, unless others are given. If a step is in doubt,
     it runs nothing, and exits with 4.
     """
-    from planrun._faces.cli.resuming import resume_run
+    from planrun._faces.cli.resuming import Resume, resume_run
     from planrun._record.decisions import Decisions
 
-    return resume_run(SharedOptions(**shared), run_id, Decisions(rerun, skip, keep), budget, detach)
+    options = SharedOptions(**shared)
+    if plan is None and (inputs or options.strict):
+        raise click.UsageError("--input and --strict need --plan. It may be the same plan.")
+    return resume_run(options, Resume(run_id, Decisions(rerun, skip, keep), budget, plan, inputs), detach)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--dry-run", is_flag=True, help="List what would be undone, and what has no undo. Send nothing.")
+@_rerun_option
+@_skip_option
+@_keep_option
+@run_options
+@shared_options(uses_servers=True)
+def undo(
+    run_id: str,
+    dry_run: bool,
+    rerun: list[str],
+    skip: list[str],
+    keep: list[str],
+    detach: bool,
+    budget: float | None,
+    **shared: Any,
+) -> Exit:
+    """Run the undo of each step that is done, the last to finish first.
+
+    A failed undo stops the rest, and this command goes on from there. If an undo is in doubt, it runs nothing, and
+    exits with 4.
+    """
+    options = SharedOptions(**shared)
+    if dry_run:
+        from planrun._faces.cli.undoing import list_undo
+
+        if rerun or skip or keep or detach or options.output:
+            raise click.UsageError("--dry-run only lists. Leave out --rerun, --skip, --keep, --detach and --output.")
+        list_undo(run_id, options.as_json)
+        return Exit.SUCCEEDED
+    from planrun._faces.cli.resuming import Resume, resume_run
+    from planrun._record.decisions import Decisions
+
+    return resume_run(options, Resume(run_id, Decisions(rerun, skip, keep), budget, is_undo=True), detach)
 
 
 @click.command()
@@ -115,4 +173,4 @@ def schema(**_: Any) -> None:
     say(as_json(plan_schema(), indent=2))
 
 
-COMMANDS = (run, resume, check, tools, schema)
+COMMANDS = (run, resume, undo, check, tools, schema)
