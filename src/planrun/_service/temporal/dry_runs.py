@@ -10,6 +10,7 @@ from typing import Any
 from planrun._check.build import build_plan
 from planrun._dry_run.mocks import load_mocks
 from planrun._engine.controls import Controls
+from planrun._engine.recorded import entries_of
 from planrun._plan.errors import ConfigError, PlanError, PlanrunError
 from planrun._plan.inputs import typed_as_declared
 from planrun._plan.nodes import Json, steps_in
@@ -18,7 +19,7 @@ from planrun._plan.reading.document import plain_copy
 from planrun._plan.settings import Limits
 from planrun._plan.tree import Tree
 from planrun._record.events import Entry
-from planrun._record.flat import entries_of, flatten
+from planrun._record.flat import flatten
 from planrun._record.view import RunView
 from planrun._service.local.runs import LocalRuns
 from planrun._service.runs import DryRunOptions
