@@ -82,7 +82,7 @@ async def test_a_step_that_failed_only_its_expect_is_done(amend):
 async def test_a_write_waits_for_other_branches_to_match(amend):
     slow = sequence(look("first"), look("second"), charge(cel("'a'")))
     ran = await amend(sequence(charge("a"), fail()), parallel(act("new"), slow))
-    assert (ran.state, ran.questions, ran.calls) == ("succeeded", [], ["new"])
+    assert (ran.state, ran.questions, ran.calls) == ("succeeded", [], ["look first", "look second", "new"])
 
 
 @pytest.mark.parametrize(

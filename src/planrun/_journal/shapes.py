@@ -41,7 +41,7 @@ class LastResults:
             elif isinstance(event, NodeEnded):
                 node = event.node
                 is_a_tool = not node.is_task if isinstance(node, Call) else node.op == "plan"
-                if is_a_tool and event.result.ok and not event.choice:
+                if is_a_tool and event.result.ok and not (event.choice or event.reused):
                     self._unsaved[node.title] = event.result, self._args.get(node.index), _computes(node)
                     is_due = is_due or node.title not in self._seen
             elif isinstance(event, RunEnded):
