@@ -2,7 +2,7 @@
 
 import pytest
 
-from planrun import ConfigError, JournalError, PlanError
+from planrun import ConfigError, JournalError, PlanError, Runtime
 from tests.dry_runs.shop import charge, listed, look
 from tests.support.plans import cel, do, fallback, for_each, run_plan, sequence
 
@@ -105,3 +105,11 @@ async def test_a_dry_run_is_no_past_run(shop):
     first = await shop.dry(charge("a"), {"charge": {}})
     with pytest.raises(JournalError, match=first.run):
         await shop.dry(charge("a"), from_run=first.run)
+
+
+async def test_an_amended_run_answers_with_the_steps_that_it_reused(shop):
+    async with Runtime(functions=shop.functions) as runtime:
+        first = await (await runtime.start(sequence(charge("a", 1), charge("b", "bad")))).wait()
+        await (await runtime.resume(first.run, plan=sequence(charge("x", 1), charge("y", 2)))).wait()
+    plan = for_each(charge("pay", cel("item"), bind="p"), in_=[1, 2], result="p.data.id")
+    assert (await shop.dry(plan, from_run=first.run)).result.data == ["ch_1", "ch_3"]

@@ -106,3 +106,21 @@ async def test_saved_plans(shop, workspace):
 async def test_a_mistake_in_an_expression_that_can_be_tried_fails_the_run(shop):
     outcome = await shop.dry(sequence(PAID, look("a", {}, bind="a"), look("b", when="a.data.value.typo")))
     assert (outcome.state, outcome.dry_run.steps[-1].action) == ("failed", "refused")
+
+
+async def test_undos_after_a_failure(shop):
+    plan = sequence(
+        PAID | {"undo": put("own", cel("result.data.id"))},
+        charge("a", 2, undo=put("other", cel("[paid.text, paid.ok]"))),
+        charge("b", cel("paid.text"), undo=put("untried", 3)),
+        look("c", 4, bind="c"),
+        charge("d", 5, undo=put("known", cel("c.data.value"))),
+        do("executor.fail", {"message": "no"}, op_id="stop"),
+        on_failure="undo",
+    )
+    outcome = await shop.dry(plan)
+    undos = list(listed(outcome).items())[6:]
+    assert undos == [("known", 4), ("untried", NOT_TRIED), ("other", NOT_TRIED), ("own", NOT_TRIED)]
+    assert outcome.result.failure.message == "no"
+    assert json.dumps([event.to_dict() for event in shop.events])
+    assert listed(await shop.dry(plan, {"charge": {"data": {"id": 7}}}))["own"] == 7

@@ -17,6 +17,7 @@ from planrun._plan.results import NotKnown, Result, Unknown
 from planrun._plan.settings import Timing
 from planrun._plan.stop import Stop
 from planrun._record.dry_run import DryStep
+from planrun._record.events import NodeEnded
 from planrun._record.past import Past
 from planrun._steps.context import Context
 
@@ -50,8 +51,15 @@ class DryInterpreter(Interpreter):
     host: DryHost
 
     async def visit(self, node: Node, frame: LiveFrame) -> Result:
-        with self.host.listing.visiting(node, node.at(frame.turns)) as visit:
+        listing, address = self.host.listing, node.at(frame.turns)
+        if unknown := listing.untried_undos.get(address):
+            self._pass_over(node, frame, unknown, "It undoes a step that was not tried.")
+            self._emit(NodeEnded(node, address, result=(result := NotKnown(unknown).cause)))
+            return result
+        with listing.visiting(node, address) as visit:
             result = await super().visit(node, frame)
+        if node.undo and result._unknown and result.effect == "none":
+            listing.untried_undos[node.undo.at(frame.turns)] = result._unknown
         if key := next((key for key in _BEFORE_IT_STARTS if key in visit.needs), None):
             unknown = visit.needs[key]
             whose = "Its when" if isinstance(node, Call) else f"The {key} of {visit.address}"
@@ -61,7 +69,7 @@ class DryInterpreter(Interpreter):
             if node.needs_one and result.ok:
                 self._pass_over_other_choices(node, frame)
         elif result.failure and not visit.is_listed:
-            self.host.listing.steps.append(DryStep(str(visit.address), node.title, "refused", failure=result.failure))
+            listing.steps.append(DryStep(str(address), node.title, "refused", failure=result.failure))
         return result
 
     def _note_operator(self, visit: Visit) -> None:

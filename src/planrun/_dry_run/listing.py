@@ -47,6 +47,8 @@ class Listing:
         """The latest step that a real run would have sent, or might have, and this one has not."""
         self.has_more_answers: dict[int, bool] = {}
         """By a step's `index`, whether its next call may be given another answer."""
+        self.untried_undos: dict[Address, Unknown] = {}
+        """Those of the nodes that were not tried."""
         self._reads: dict[int, bool] = {}
 
     @contextmanager

@@ -9,8 +9,9 @@ from planrun._dry_run.waits import gives_up
 from planrun._engine.operators.repeat import Repeat
 from planrun._plan.errors import Mistake
 from planrun._plan.expressions.evaluator import Evaluator
+from planrun._plan.expressions.excerpts import Reading, expressions_in
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Call, Json, Node
+from planrun._plan.nodes import CEL, Call, Json, Node
 from planrun._plan.results import NotKnown, Result, Stopped, Unknown
 from planrun._plan.stop import Stop
 
@@ -95,6 +96,19 @@ class DryEvaluator(Evaluator):
         if gives_up(visit, self, stop):
             raise NotKnown(Unknown(visit.name))
         return False
+
+
+class DryReading(Reading):
+    def values(self, templates: list[Json], scope: Scope) -> dict[str, Json]:
+        """What is kept for an undo. A name of which it would read an unknown part is kept as unknown."""
+        unknown: dict[str, Json] = {}
+        for program in (self._evaluator.compile(marker[CEL]) for marker in expressions_in(templates)):
+            for name in program.names - {"result"}:
+                try:
+                    self._evaluator.lookup(program, scope)(name)
+                except NotKnown as gap:
+                    unknown[name] = gap.unknown
+        return super().values(templates, Scope(scope, dict.fromkeys(unknown))) | unknown
 
 
 def _key_of(template: Json, node: Node) -> str:

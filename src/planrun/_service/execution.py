@@ -60,6 +60,7 @@ class Execution:
     """It can be controlled from the moment that it exists, even before the journal has it."""
 
     _interpreter = Interpreter
+    _reading = Reading
 
     def __init__(self, run_id: str, plan: CheckedPlan, launch: Launch, log: RunLog | None) -> None:
         self.id = run_id
@@ -167,7 +168,7 @@ class Execution:
         if resumption:
             return await Continuation(resumption, parts, host, limits, self.view).run(plan)
         interpreter = self._interpreter(
-            host, recorder, self.controls, locks, limits, None, self.view, Reading(evaluator)
+            host, recorder, self.controls, locks, limits, None, self.view, self._reading(evaluator)
         )
         return await interpreter.run(plan.root, plan.inputs)
 

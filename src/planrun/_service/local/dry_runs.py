@@ -14,7 +14,7 @@ from planrun._dry_run.check import MockedCatalog, with_mocked_tasks
 from planrun._dry_run.interpreter import DryHost, DryInterpreter
 from planrun._dry_run.listing import Listing
 from planrun._dry_run.mocks import read_mocks
-from planrun._dry_run.unknown import DryEvaluator, unknown_in
+from planrun._dry_run.unknown import DryEvaluator, DryReading, unknown_in
 from planrun._dry_run.waits import drop_idle_waits
 from planrun._plan.errors import JournalError
 from planrun._plan.nodes import TASK, Node
@@ -46,6 +46,7 @@ class _DryBackend:
 
 class DryExecution(Execution):
     _interpreter = DryInterpreter
+    _reading = DryReading
 
     def __init__(self, run_id: str | None, plan: CheckedPlan, backend: _DryBackend, budget: float | None) -> None:
         self._listing = backend.listing
