@@ -16,7 +16,7 @@ from planrun import Runtime
 from tests.support.plans import cel, do, fallback, finish, for_each, parallel, race, repeat, sequence
 
 # Many tools, each used about once, so that a missing source is not made up for by another step.
-TOOLS = 12
+TOOLS = 24
 NAMES = "abc"
 
 
@@ -24,12 +24,14 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.count = 0
+        # Where little text is passed on, a choice is the only way for a tool to reach a name.
+        self.plain = self.random.choice([0.1, 0.7, 0.9])
 
     def chance(self, share):
         return self.random.random() < share
 
-    def text(self, names):
-        if not names or self.chance(0.15):
+    def text(self, names, plain=None):
+        if not names or self.chance(self.plain if plain is None else plain):
             return "'plain'"
         name = self.random.choice(sorted(names))
         if name not in (*NAMES, "result"):
@@ -66,7 +68,7 @@ class Writer:
         return [self.node(names, depth - 1) for _ in range(self.random.randint(1, 3))]
 
     def operator(self, names, depth):
-        kind = self.random.choice([sequence, sequence, fallback, fallback, parallel, race, for_each, repeat, do])
+        kind = self.random.choice([sequence, fallback, fallback, parallel, parallel, race, for_each, repeat, do])
         if kind is do:
             file = Path(f"plans/p{self.random.getrandbits(64)}.json")
             declared = {name: {"type": "string", "default": ""} for name in "xy"}
@@ -78,8 +80,9 @@ class Writer:
             node |= {"max_parallel": self.random.randint(1, 2), "fail_fast": self.chance(0.5)}
         elif kind is repeat:
             inner, first = names | {"u", "v"}, {"u": cel(self.text(names)), "v": "", "n": 0}
-            node = repeat(*self.in_order(inner, depth), with_=first, until=f"n == 2 || !({self.test(inner)})")
-            node["next"] = {"u": cel("v"), "v": cel(self.text(inner)), "n": cel("n + 1")}
+            body = [do("python.look", {"a": cel("u"), "b": cel("v")}), *self.in_order(inner, depth)]
+            node = repeat(*body, with_=first, until=f"n == 2 || !({self.test(inner)})")
+            node["next"] = {"u": cel("v"), "v": cel(self.text(inner, 0)), "n": cel("n + 1")}
         elif kind in (parallel, race):
             own = [set(names), set(names)]
             # The branches of a parallel may not bind one name, unless they have a condition.
@@ -109,8 +112,9 @@ class Writer:
 
     def plan(self):
         names = set()
-        body = [self.node(names, 2) for _ in range(3)]
-        return sequence(*body, self.step(names, False), finally_=[self.step(names, False)])
+        body = [self.node(names, 0), self.operator(names, self.random.choice([1, 1, 2])), self.node(names, 0)]
+        every_name = {name: cel(f"{name}.ok ? {name}.text : {name}.state") for name in sorted(names)}
+        return sequence(*body, do("python.look", every_name), finally_=[do("python.look", every_name)])
 
 
 class World:
@@ -128,7 +132,10 @@ class World:
 
             return call
 
-        return {f"t{number}": tool(number) for number in range(TOOLS)}
+        async def look(a: str = "", b: str = "", c: str = ""):
+            pass
+
+        return {"look": look} | {f"t{number}": tool(number) for number in range(TOOLS)}
 
 
 async def sent_by(runtime, plan):
@@ -150,11 +157,11 @@ async def test_no_run_shows_a_source_that_the_analysis_left_out(batch):
     Path("plans").mkdir()
     world, shown = World(), defaultdict(int)
     async with Runtime(functions=world.functions(), journal=None) as runtime:
-        for seed in range(batch * 10, batch * 10 + 10):
+        for seed in range(batch * 30, batch * 30 + 30):
             plan, world.odd = Writer(seed).plan(), None
             steps = {step.op_id: step for step in await runtime.explain(plan)}
             usual = await sent_by(runtime, plan)
-            for cap in sorted({step_of(steps, instance).cap for instance in usual}):
+            for cap in sorted({step_of(steps, instance).cap for instance in usual} - {"python.look"}):
                 for world.odd in (cap, "odd"), (cap, "fails"):
                     sent, ran = await sent_by(runtime, plan), set()
                     for instance, args in sent.items():
