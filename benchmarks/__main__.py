@@ -5,6 +5,7 @@ from importlib.metadata import version
 import click
 
 from benchmarks import (
+    amending,
     commands,
     context,
     control,
@@ -25,6 +26,7 @@ GROUPS = {
     "critical-path": critical_path.report,
     "commands": commands.report,
     "scaling": scaling.report,
+    "amending": amending.report,
     "large-result": large_result.report,
     "expressions": expressions.report,
     "serving": serving.report,
