@@ -77,3 +77,11 @@ async def test_a_steps_warning_has_the_form_of_the_checks(monkeypatch):
         warnings = (await host("run_plan", plan=plan))["warnings"]
     assert [each["place"] for each in warnings] == ["send", "inputs.idle"]
     assert [list(each) for each in warnings] == [["place", "message", "hint"]] * 2
+
+
+async def test_a_failure_is_advised_in_a_models_terms():
+    async with hosting_here() as host:
+        step = await host("run_plan", plan=do("run_command", {"argv": cel("'ls'")}))
+        loop = await host("run_plan", plan=for_each(in_="dyn({'next': '', 'rows': []})"))
+    assert "list_capabilities" in step["steps"][0]["failure"]["hint"]
+    assert loop["result"]["failure"]["hint"] == "It has a list under 'rows'."

@@ -67,6 +67,10 @@ async def findings(*nodes, inputs=None):
         ([repeat(with_={"n": 1}, next={"n": cel("n + 1")}, until="n.data > 2")], "leave out .data"),
         ([repeat(shell("true"), until="result.ok")], "give the step a bind"),
         ([shell("true", bind="own", expect="own.ok")], "call it result"),
+        ([for_each(in_="x")], "its data or structured"),
+        ([do("write_file", {"path": "a", "content": cel("x")})], "Read its text"),
+        ([do("list_dir", bind="d"), value("d.data.files")], "only text"),
+        ([do("read_file", {"path": "a"}, bind="f"), value("f.structured.a")], "is its data"),
         ([for_each(in_="{'a': 1}")], "keys(x)"),
         ([shell("true", expect="result.text.length > 0")], "size(x)"),
         ([value("run.name")], "id, started"),
@@ -90,6 +94,10 @@ async def test_a_plan_that_could_never_succeed_is_refused(nodes, said):
         ([for_each(BAD, in_=[])], "size(x)"),
         ([repeat(with_={"n": 0}, next={"n": cel("x.text.length")}, until="true")], "size(x)"),
         ([repeat(with_={"n": 0}, next={"n": cel("n.data + 1")}, until="true")], "leave out .data"),
+        ([do("python.order", bind="o"), for_each(in_="o.items")], "o.data.items"),
+        ([do("python.order", bind="o"), value("'open' == o.state")], "o.data.state"),
+        ([do("run_command", {"argv": cel("['seq', 'x'].map(w, size(w))")})], "args.argv[0]"),
+        ([do("write_file", cel("{'path': 'a', 'content': x.lines}"))], "args.content"),
         ([do("python.order", bind="o"), value("o.data.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), value("o.structured.totl")], "Did you mean 'total'?"),
         ([do("python.order", bind="o"), do("write_file", {"path": "a", "content": cel("o.data.id")})], "string(x)"),
@@ -117,6 +125,7 @@ async def test_what_may_not_be_reached_or_is_only_promised_is_a_warning(nodes, s
                 with_={"m": {}}, next={"m": {"a": 1}}, until="has(m.a)", result="m.?a.orValue(0) + sum(m.map(k, m[k]))"
             )
         ],
+        [parallel(X, bind="p"), value("x.state == 'succeeded' && size(p.items) == 1")],
         [do("run_command", {"argv": cel("json(['true'])")})],
     ],
 )

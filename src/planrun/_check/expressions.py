@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from planrun._check.argument_types import wrong_argument
+from planrun._check.argument_types import wrong_argument, wrong_parts
 from planrun._check.names import Names
 from planrun._check.plain_text import uncomputed
 from planrun._check.result_types import ResultTypes
@@ -266,6 +266,8 @@ class _Checker:
         if tool and (wrong := wrong_argument(tool, self._arguments[tool.cap], path, inferred.type)):
             is_sure = is_needed and inferred.type.certain and "null" not in inferred.type.kinds
             (self._problems.add if is_sure else self._problems.warn)(index, place, wrong.message, wrong.hint)
+        elif tool and (inside := next(wrong_parts(tool, self._arguments[tool.cap], path, inferred.type), None)):
+            self._problems.warn(index, dotted(key, inside[0]), inside[1].message, inside[1].hint)
         elif inferred.type.kinds and not (inferred.problems or inferred.warnings):
             self._names.sound[use] = inferred.type
         return inferred.type if inferred.type.kinds else DYN

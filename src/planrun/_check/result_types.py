@@ -34,6 +34,11 @@ _EXIT = map_of({"exit_code": union([NUMBER, NULL]), "stderr": STRING})
 _COMMAND = result_of(
     replace(_EXIT, note="What a command printed is its text. Read JSON with parse_json(x.text)."), _EXIT
 )
+_NOT_DATA = replace(NULL, note="This tool gives only text. Read its text or its lines.")
+_OF_BUILTINS = dict.fromkeys(("list_dir", "write_file", "patch_file"), result_of(_NOT_DATA, _NOT_DATA)) | {
+    "run_command": _COMMAND,
+    "read_file": result_of(DYN, replace(NULL, note="A file's JSON is its data.")),
+}
 _RECEIPT = ExecResult.fail("", "").to_json()
 TASK_DATA = map_of(
     {name: NUMBER if type(value) in (int, float) else from_value(value) for name, value in _RECEIPT.items()}
@@ -75,11 +80,11 @@ class ResultTypes:
     def _of_step(self, call: Call) -> Type:
         if call.is_task:
             return _TASK
-        if (call.provider, call.tool) == (BUILTINS, "run_command"):
-            return _COMMAND
         if call.cap not in self._by_cap:
+            known = _OF_BUILTINS.get(call.tool) if call.provider == BUILTINS else None
             tool = self.tool_of(call)
-            self._by_cap[call.cap] = _promised(tool) if tool and tool.output_schema else _ANY
+            known = known or (_promised(tool) if tool and tool.output_schema else _ANY)
+            self._by_cap[call.cap] = replace(known, is_of_step=True)
         return self._by_cap[call.cap]
 
     def _of_operator(self, node: Operator, may_fail: bool) -> Type:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from planrun._faces.mcp.steps import compact
+from planrun._faces.mcp.steps import compact, for_a_model
 from planrun._plan.errors import PlanError, Problem
 from planrun._plan.wording import shorten
 from planrun._service.machine import LocalRuns
@@ -17,14 +17,6 @@ _MOST_SCHEMAS = 10
 _MOST_PROBLEMS = 50
 _SERVERS_WORDS = 1000
 _CUT = "These are cut short. Before you plan, query the caps that you need, for their paging, units and defaults."
-_FOR_A_MODEL = {
-    r"See its schema with: planrun tools (\S+)": r"See list_capabilities with query \1 and schemas true.",
-    r"with: planrun tools": "with list_capabilities.",
-    r"--input (\w+)=VALUE": r"\1 in inputs",
-    r" List its runs with: planrun ps --all": "",
-    # It may be the same request, sent twice.
-    r"already\. Choose another id\.": "already. See it with get_run. Choose another id only for other work.",
-}
 
 
 async def catalogue(runs: LocalRuns, query: str, schemas: bool) -> str:
@@ -74,12 +66,6 @@ def _names(word: str, provider: str) -> bool:
 
 def _score(tool: Tool, words: list[str]) -> int:
     return sum(3 * (word in tool.cap.casefold()) + (word in tool.description.casefold()) for word in words)
-
-
-def for_a_model(advice: str) -> str:
-    for pattern, instead in _FOR_A_MODEL.items():
-        advice = re.sub(pattern, instead, advice)
-    return advice
 
 
 async def refusal_of(runs: LocalRuns, error: PlanError) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from planrun._faces.mcp.board_tools import BoardTools
-from planrun._faces.mcp.capabilities import for_a_model, refusal_of
+from planrun._faces.mcp.capabilities import refusal_of
 from planrun._faces.mcp.executor_run import ExecutorRun
 from planrun._faces.mcp.following import SEND_PROGRESS
 from planrun._faces.mcp.guide import INSTRUCTIONS, RUN_PLAN
 from planrun._faces.mcp.leniency import as_meant
 from planrun._faces.mcp.model_tools import ModelTools
 from planrun._faces.mcp.plan_tools import PlanTools
-from planrun._faces.mcp.steps import compact
+from planrun._faces.mcp.steps import compact, for_a_model
 from planrun._plan.errors import Mistake, PlanError, PlanrunError
 from planrun._plan.nodes import Json
 from planrun._plan.problems import dotted

@@ -23,6 +23,20 @@ _START = 500
 _MOST_BOUND = 30
 _MOST_OPERATORS = 10
 _WENT_WELL = ("succeeded", "skipped")
+_FOR_A_MODEL = {
+    r"See its schema with: planrun tools (\S+)": r"See list_capabilities with query \1 and schemas true.",
+    r"with: planrun tools": "with list_capabilities.",
+    r"--input (\w+)=VALUE": r"\1 in inputs",
+    r" List its runs with: planrun ps --all": "",
+    # It may be the same request, sent twice.
+    r"already\. Choose another id\.": "already. See it with get_run. Choose another id only for other work.",
+}
+
+
+def for_a_model(advice: str) -> str:
+    for pattern, instead in _FOR_A_MODEL.items():
+        advice = re.sub(pattern, instead, advice)
+    return advice
 
 
 def compact(value: Json) -> str:
@@ -36,7 +50,11 @@ def cut(value: Json, most: int) -> Json:
 
 
 def failure_told(failure: Failure, most: int) -> dict[str, str]:
-    return {"kind": failure.kind, "message": shorten(failure.message, most), "hint": shorten(failure.hint, most)}
+    return {
+        "kind": failure.kind,
+        "message": shorten(failure.message, most),
+        "hint": shorten(for_a_model(failure.hint), most),
+    }
 
 
 def _is_unnamed(row: Row) -> bool:

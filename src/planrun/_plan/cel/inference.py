@@ -6,7 +6,8 @@ them, they are warnings. Operands whose types the text itself fixes, as in `'a' 
 """
 
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
+from itertools import permutations
+from typing import NamedTuple, get_args
 
 from planrun._plan.cel import types
 from planrun._plan.cel.errors import EvaluationError
@@ -23,7 +24,7 @@ from planrun._plan.cel.tree import Node, text_literal
 from planrun._plan.cel.types import BOOL, DYN, INT, NEVER, NUMBER, STRING, Type, list_of, map_of, optional_of, union
 from planrun._plan.cel.values import kind_of
 from planrun._plan.errors import Mistake
-from planrun._plan.results import RECORD_FIELDS
+from planrun._plan.results import RECORD_FIELDS, State
 from planrun._plan.wording import encodable, suggest
 
 _FIXED_RESULTS = frozenset({"size", "string", "int", "double", "json", "timestamp", "duration"})
@@ -33,6 +34,7 @@ _PATTERN_TAKERS = frozenset({"matches", "regex.extract", "regex.extractAll", "re
 _TESTS = frozenset({"all", "exists", "exists_one", "existsOne"})
 _LOOK_INSIDE = frozenset({"size", "in"})
 _WANT_A_FRACTION = frozenset({"math.ceil", "math.round", "round", "double"})
+_LIST = "Read a result's rows from its data or structured, a text's with lines or split, and a map's with values(x)."
 _COMPARE = "Compare it: x != '', x != null, size(x) > 0."
 
 
@@ -62,7 +64,7 @@ def infer(
     if found.kinds == {"optional"}:
         found = inference.fault(program.tree, "it gives an optional, which JSON cannot hold", OPTIONAL_HINT, found)
     elif wanted:
-        found = inference.need(program.tree, found, wanted, _COMPARE if wanted.kinds == BOOL.kinds else "")
+        found = inference.need(program.tree, found, wanted, _COMPARE if wanted.kinds == BOOL.kinds else _LIST)
     problems: dict[str, Mistake] = {}
     warnings: dict[str, Mistake] = {}
     for mistake, severity in inference.findings:
@@ -113,6 +115,15 @@ class _Inference:
             self._note(
                 node, "is probably wrong", reason, f"Read {name}.data, {name}.structured or {name}.text.", "warning"
             )
+
+    def _doubt_state(self, comparison: Node) -> None:
+        """As in `issue.state == 'open'`."""
+        for read, other in permutations(comparison.children):
+            if read.kind == "field" and read.value == "state" and (owner := read.children[0]).kind == "name":
+                word = text_literal(other)
+                if self.visit(owner).is_result and word is not None and word not in get_args(State):
+                    hint = f"{suggest(word, get_args(State))} A tool's own is {owner.value}.data.state."
+                    self._note(comparison, "is probably wrong", f"no result has the state {word!r}", hint, "warning")
 
     def _test(self, node: Node) -> Type:
         return self.need(node, self.visit(node), BOOL, _COMPARE)
@@ -186,6 +197,9 @@ class _Inference:
         if container.wraps_list and key == "data":
             reason = "the tool's list is under result, but with exactly one item data is that item"
             self._note(node, "may fail", reason, f"Read {name}.structured.result, which is always the list.", "warning")
+        if container.is_of_step and key == "items":
+            reason = "only a loop or a parallel has items, and a step's are empty"
+            self._note(node, "is probably wrong", reason, f"A tool's own are {name}.data.items.", "warning")
         if "optional" in container.kinds:
             return DYN
         choices = []
@@ -230,6 +244,8 @@ class _Inference:
                 compiled(pattern)
             except EvaluationError as error:
                 return self.fault(node, error.reason, error.hint)
+        if name in ("==", "!="):
+            self._doubt_state(node)
         if name in _LOOK_INSIDE and not (name == "in" and text_literal(node.children[0]) in RECORD_FIELDS):
             self._doubt_record(node.children[-1], arguments[-1])
         if name in _WANT_A_FRACTION and _is_division(node.children[0]) and kinds[0] <= {"int", "uint"}:

@@ -42,6 +42,9 @@ class Type(Struct, frozen=True):
     wraps_list: bool = False
     """Whether it is the result of a tool whose `structured` is {"result": [...]}, and whose `data` varies in shape."""
 
+    is_of_step: bool = False
+    """Whether it is the result of a step, which has no `items`."""
+
     @property
     def certain(self) -> bool:
         return not self.basis

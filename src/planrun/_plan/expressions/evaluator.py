@@ -15,7 +15,7 @@ from planrun._plan.nodes import CEL, Json
 from planrun._plan.results import CANCELED, NOT_REACHED, Stopped
 from planrun._plan.settings import EXPRESSION_COST
 from planrun._plan.stop import Interrupt, Stop
-from planrun._plan.wording import kind_of
+from planrun._plan.wording import kind_of, shorten
 
 if TYPE_CHECKING:
     from planrun._plan.cel.program import Lookup, Program
@@ -111,6 +111,8 @@ class Evaluator:
         hint = ""
         if value is None and is_marker(template) and CEL in template:
             hint = self.compile(template[CEL]).null_hint(scope.get)
+        elif type(value) is dict and (lists := [key for key, part in value.items() if type(part) is list]):
+            hint = f"It has a list under {shorten(str(lists[0]), 40)!r}."
         return Mistake(f"{key} gave {kind_of(value)}, not {wanted}.", hint or "Correct the expression.")
 
     def _note(self, cost: int) -> None:
