@@ -80,7 +80,7 @@ class Writer:
             node |= {"max_parallel": self.random.randint(1, 2), "fail_fast": self.chance(0.5)}
         elif kind is repeat:
             inner, first = names | {"u", "v"}, {"u": cel(self.text(names)), "v": "", "n": 0}
-            body = [do("python.look", {"a": cel("u"), "b": cel("v")}), *self.in_order(inner, depth)]
+            body = [do("python.look", {"a": cel("u"), "b": cel("v")}, idempotent=True), *self.in_order(inner, depth)]
             node = repeat(*body, with_=first, until=f"n == 2 || !({self.test(inner)})")
             node["next"] = {"u": cel("v"), "v": cel(self.text(inner, 0)), "n": cel("n + 1")}
         elif kind in (parallel, race):
