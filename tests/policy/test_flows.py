@@ -275,3 +275,20 @@ async def test_the_example_keeps_a_page_from_recipients_and_commands(tools):
             await run.wait()
         await finish(await runtime.start(sequence(shell("true"), fetch(), send("'boss'", "page.text"))))
     assert tools.calls == ["fetch", "fetch", "fetch", "send boss"]
+
+
+async def test_an_amended_run_knows_where_a_reused_result_came_from(tools):
+    async with Runtime(functions=tools.functions, config=policy(NOT_THE_RECIPIENT)) as runtime:
+        first = sequence(fetch(), echo("page.text"), do("executor.fail", {"message": "Not yet."}))
+        ran = await finish(await runtime.start(first))
+        with pytest.raises(PlanError, match=r"policy denies python\.send"):
+            await runtime.resume(ran.run, plan=sequence(echo("'mallory'"), send()))
+
+
+async def test_an_undo_is_ruled_by_its_own_flows(tools):
+    config = policy(NOT_THE_RECIPIENT.replace("deny", "ask"))
+    plan = sequence(fetch(undo=send("result.text", op_id="risky")), echo(undo=send("result.text")))
+    async with Runtime(functions=tools.functions, config=config) as runtime:
+        undoing = await runtime.undo((await finish(await runtime.start(plan))).run)
+        await reached(undoing, "risky", "paused")
+    assert tools.calls == ["fetch", "echo", "send boss"]
