@@ -8,6 +8,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name != "temporal")
     # All is imported by now, and need not be searched for garbage again and again.
     gc.freeze()
+    gc.set_threshold(25_000, 4, 4)
 
 
 @pytest.fixture(autouse=True)
