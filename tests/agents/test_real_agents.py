@@ -1,6 +1,7 @@
 """The real agents, each in a task step with a check, against the mock model."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -72,10 +73,15 @@ async def test_it_fixes_a_failing_test(kind, settings, model, workspace):
     assert (workspace / ".git/config").read_text() == git_config
 
 
+_REFUSALS = [(401, "INVALID_CREDENTIAL", "valid key"), (429, "RATE_LIMIT", "rate limit")]
+# These take seconds to start. Each gets one of the refusals, unless EVERY_CASE is set.
+_LEFT_OUT = () if "EVERY_CASE" in os.environ else (("aider", 401), ("opencode", 401), ("gemini", 429), ("acp", 429))
+
+
 @pytest.mark.parametrize(
-    ("status", "failure_kind", "hint"), [(401, "INVALID_CREDENTIAL", "valid key"), (429, "RATE_LIMIT", "rate limit")]
+    ("kind", "status", "failure_kind", "hint"),
+    [(kind, *refusal) for kind in KINDS for refusal in _REFUSALS if (kind, refusal[0]) not in _LEFT_OUT],
 )
-@pytest.mark.parametrize("kind", KINDS)
 async def test_a_refusal_has_its_kind_and_few_retries(settings, model, status, failure_kind, hint):
     model.status = status
     result = await run_task(settings, "Fix calc.py.")

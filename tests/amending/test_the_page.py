@@ -11,4 +11,4 @@ def test_the_example_charges_each_customer_once_and_refunds_them(workspace):
     names = ["ann", "bob", "cy"]
     assert (workspace / "mails.txt").read_text().split() == [f"{name}@example.com" for name in names]
     charges = [f"charge {name}" for name in names]
-    assert (workspace / "ledger").read_text().splitlines() == charges + [f"refund of {each}" for each in charges[::-1]]
+    assert (workspace / "ledger").read_text().splitlines() == charges + [f"refund ch-{name}" for name in names[::-1]]

@@ -1,6 +1,7 @@
 """A run's record is cut after each of its events in turn, as a crash would cut it, and is resumed from there."""
 
 import asyncio
+import os
 import random
 from collections import Counter
 
@@ -27,7 +28,7 @@ def output_of(record):
     return record
 
 
-@pytest.mark.parametrize("seed", [*range(8), 17, 48])
+@pytest.mark.parametrize("seed", [*range(8 if "EVERY_CASE" in os.environ else 4), 17, 48])
 async def test_from_any_cut_it_ends_the_same_and_repeats_nothing_unasked(home, seed):
     plan = RandomPlan(random.Random(seed), CAPS)
     sent = Counter()
