@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from planrun import DecisionNeeded, Journal
 from tests.amending.shop import act, answered, billing, charge, fail, look, open_shop, refund
-from tests.support.plans import cel, fallback, for_each, problems_of, sequence
+from tests.support.plans import cel, do, fallback, for_each, parallel, problems_of, repeat, sequence
 
 
 @pytest.fixture
@@ -162,3 +164,66 @@ async def test_an_undo_is_checked_with_its_plan(opened):
     plan = sequence(charge("a", undo=act(cel("reslt.text"))), charge("b", undo=act("x", undo=act("y"))))
     problems = await problems_of(plan, functions=opened[0].functions)
     assert [problem.place for problem in problems] == ["children[0].undo.args.what", "children[1].undo.undo"]
+
+
+async def test_a_saved_plan_is_not_retried_if_what_was_undone_leaves_a_doubt(tmp_path):
+    inner = sequence(charge("a", undo=refund()), finally_=[act("close")])
+    (tmp_path / "pay.json").write_text(json.dumps(sequence(act("mail"), inner, act("end"), on_failure="undo")))
+    async with open_shop(config={"plans": str(tmp_path)}) as (shop, runtime):
+        shop.down = {"end"}
+        await answered(runtime.start(do("plans.pay", retry=2), run_id="r"))
+        assert shop.calls == ["mail", "charge a", "close", "refund ch1"]
+
+
+async def test_a_node_that_an_undo_has_put_in_doubt_can_be_kept(opened):
+    shop, runtime = opened
+    plan = sequence(act("mail"), charge("a", undo=refund()), finally_=[act("close")], op_id="all")
+    await answered(runtime.start(plan, run_id="r"))
+    await answered(runtime.undo("r"))
+    shop.since()
+    with pytest.raises(DecisionNeeded, match="all"):
+        await runtime.resume("r")
+    await answered(runtime.resume("r", keep="all"))
+    assert shop.since() == ["charge a", "close"]
+
+
+async def test_a_begun_undo_is_finished_before_a_finally_is_forgotten(opened):
+    shop, runtime = opened
+    shop.down = {"work", "refund ch1"}
+    inner = sequence(act("work"), finally_=[charge("a", undo=refund())], op_id="inner")
+    await answered(runtime.start(sequence(inner, on_failure="undo"), run_id="r"))
+    shop.down = set()
+    assert "Now in doubt: inner" in (await answered(runtime.resume("r"))).result.failure.message
+    assert (await answered(runtime.resume("r", keep="inner"))).state == "succeeded"
+    assert shop.calls == ["charge a", "refund ch1", "work", "charge a"]
+
+
+async def test_a_done_write_that_was_sent_again_is_listed_as_standing(opened):
+    shop, runtime = opened
+    await answered(runtime.start(sequence(charge("a", op_id="c", undo=refund()), fail()), run_id="r"))
+    await answered(runtime.resume("r", rerun="c"))
+    listing = (await answered(runtime.undo("r"))).result.data
+    assert (ids(listing["undone"]), ids(listing["no_undo"]), shop.calls[2:]) == (["c"], ["c"], ["refund ch2"])
+
+
+@pytest.mark.parametrize(("then", "doubts"), [("n + 1", []), ("c.data.id == 'ch1' ? 1 : 2", ["mail[0]", "mail[1]"])])
+async def test_a_repeat_rests_on_an_undone_result_only_if_it_hands_one_on(opened, then, doubts):
+    _, runtime = opened
+    steps = charge("a", bind="c", undo=refund()), act(cel("'mail ' + string(n)"), op_id="mail")
+    await answered(runtime.start(repeat(*steps, with_={"n": 0}, next={"n": cel(then)}, until="n == 1"), run_id="r"))
+    await answered(runtime.undo("r"))
+    try:
+        await answered(runtime.resume("r"))
+    except DecisionNeeded as needed:
+        assert [doubt.op_id for doubt in needed.doubts] == doubts
+    else:
+        assert not doubts
+
+
+async def test_a_step_that_is_kept_keeps_its_place_in_the_order(opened):
+    shop, runtime = opened
+    first = charge("a", op_id="a", expect="result.text == ''", undo=refund())
+    await answered(runtime.start(parallel(first, sequence(look(), charge("b", undo=refund()))), run_id="r"))
+    await answered(runtime.resume("r", keep="a"))
+    await answered(runtime.undo("r"))
+    assert shop.calls[-2:] == ["refund ch2", "refund ch1"]

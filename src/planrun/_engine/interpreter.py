@@ -31,7 +31,7 @@ from planrun._plan.results import (
 )
 from planrun._plan.settings import Limits
 from planrun._plan.stop import Stop
-from planrun._record.events import CutShort, Decided, NodeEnded, OperatorStarted
+from planrun._record.events import CutShort, Decided, Entry, NodeEnded, OperatorStarted
 from planrun._record.life_cycle import IllegalMove
 from planrun._record.past import Past, Pasts
 from planrun._record.recorder import Recorder
@@ -139,15 +139,24 @@ class Interpreter:
         """Have a node that has ended go on as on resume, or run anew. False if that is not safe, or of no use."""
         view = self._view()
         top = view.row(node, node.at(turns))
-        after_undo = AfterUndo(view, self._reads.names, top)
-        if after_undo.dependents or any(row in view.undoing for row in top.subtree()):
-            return False
         rows = list(top.with_undos())
-        if not (may_run_anew(top) if is_anew else retry_of(view, top) is not None):
+        if any(row in view.undoing for row in rows) or (is_anew and not may_run_anew(top)):
             return False
-        for row in after_undo.reruns:
-            self._emit(Decided(row.node, row.address, "rerun"))
-        pasts = {} if is_anew else retry_of(self._view(), top) or {}
+        reruns: list[Decided] = []
+        if any(row.undone_seq for row in rows):
+            # On a copy, since what is undone may raise a doubt once it is forgotten.
+            view = RunView(view.run_id, view.revisions[0].tree.root, self._recorder.since(0))
+            top = view.row(node, top.address)
+            while (after_undo := AfterUndo(view, self._reads.names, top)).reruns:
+                if after_undo.dependents:
+                    return False
+                for row in after_undo.reruns:
+                    reruns.append(Decided(row.node, row.address, "rerun"))
+                    view.apply(Entry(view.run_id, self._recorder.length + len(reruns), view.last_heard, reruns[-1]))
+        if (pasts := {} if is_anew else retry_of(view, top)) is None:
+            return False
+        for rerun in reruns:
+            self._emit(rerun)
         for row in rows:
             self._pasts.pop(row.address, None)
             self._recorder.life_cycle.states.pop(row.address, None)

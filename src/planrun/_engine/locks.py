@@ -65,7 +65,7 @@ class RunLocks:
         self._locks = locks
         self._run_id = run_id
         self._in_doubt: dict[str, set[Holder]] = {}
-        self._awaited = {name: dict(those) for name, those in (holders or {}).items()}
+        self.expect_back(holders or {})
         self._returned = asyncio.Event()
         self.claims: dict[Address, Claim] = {}
         """Of the nodes that have a `lock`, while they run."""
@@ -76,6 +76,10 @@ class RunLocks:
 
     def __getitem__(self, name: str) -> asyncio.Lock:
         return self._locks[name]
+
+    def expect_back(self, holders: Mapping[str, Mapping[Address, bool]]) -> None:
+        """In place of those that were expected until now."""
+        self._awaited = {name: dict(those) for name, those in holders.items()}
 
     async def let_holders_return(self, name: str, address: Address, stop: Stop) -> None:
         """On resume, whoever had the lock and may be acting still has it first."""

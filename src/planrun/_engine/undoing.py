@@ -75,7 +75,7 @@ class Undoing:
         assert undo is not None
         assert row.last_end is not None
         # It touches what the step touched, and so needs the lock under which that ran.
-        locked = next((each for each in (row, *row.ancestors()) if each.node.lock), None)
+        locked = row.lock_holder
         is_held = within is not None and locked in (within, *within.ancestors())
         if locked and not (is_held or any(each.lock for each in walk(undo))):
             undo = replace(undo, lock=locked.node.lock)

@@ -1,6 +1,6 @@
 """The three answers to a doubt: what each would send again, and the event by which it is obeyed once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -26,8 +26,13 @@ class Decisions(NamedTuple):
     keep: Sequence[str] = ()
 
 
-def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeEvent]]:
-    """Raises PlanError. Apply each event to the view before asking for the next."""
+def events_for(
+    view: RunView, decisions: Decisions, redone: Iterable[Row] = (), standing: Collection[str] = ()
+) -> Iterator[tuple[Row, NodeEvent]]:
+    """Raises PlanError. Apply each event to the view before asking for the next.
+
+    `redone` is what runs again unasked, which may raise a doubt. To keep those in `standing` has had its use already.
+    """
     for (one, some), (other, others) in combinations(decisions._asdict().items(), 2):
         if both := [op_id for op_id in some if op_id in others]:
             raise refusal(other, f"{both[0]} cannot be both {_VERBS[one]} and {_VERBS[other]}.")
@@ -39,6 +44,8 @@ def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeE
         if row.state == "succeeded":
             raise refusal("skip", f"{row.op_id} has succeeded, so there is nothing to skip.")
         yield row, NodeEnded(row.node, row.address, result=SKIPPED, choice="skip")
+    for row in redone:
+        yield row, Decided(row.node, row.address, "rerun")
     if decisions.keep:
         keepable = {
             row
@@ -49,7 +56,9 @@ def events_for(view: RunView, decisions: Decisions) -> Iterator[tuple[Row, NodeE
     is_beside_others = bool(decisions.rerun or decisions.skip)
     for op_id in dict.fromkeys(decisions.keep):
         rows = [row for row in _meant(view, [op_id], "keep") if row in keepable]
-        if not rows and not (is_beside_others and all(not row.is_step for row in _meant(view, [op_id], "keep"))):
+        if op_id in standing:
+            rows = [row for row in rows if not row.is_step]
+        elif not rows and not (is_beside_others and all(not row.is_step for row in _meant(view, [op_id], "keep"))):
             hint = "Leave it out, and resume says what there is to decide. A step that did its work can be skipped."
             raise refusal("keep", f"{op_id} is not in doubt as a whole, so there is nothing to keep.", hint)
         for row in rows:

@@ -14,12 +14,13 @@ from planrun._record.view import RunView
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 _LONGEST_KEY = 200
+_HOW = ("need", "executor", "model", "isolate")
 
 
 def key_of(cap: str, args: Json) -> bytes:
-    """A task is what is asked, where, and how it is checked. Who does it does not matter."""
+    """A task is what is asked, where, and how it is checked. Who does it, and in which copy, does not matter."""
     if cap == TASK and isinstance(args, dict):
-        args = args.get("task"), args.get("dir", "."), args.get("check", [])
+        args = {"dir": ".", "check": []} | {name: each for name, each in args.items() if name not in _HOW}
     key = _encode((cap, args))
     return key if len(key) <= _LONGEST_KEY else sha256(key).digest()
 

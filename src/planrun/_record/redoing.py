@@ -1,10 +1,10 @@
 """What a resume runs again although it was done: steps that were undone, what had read them, and `on_resume` nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from planrun._plan.nodes import Json
+from planrun._plan.nodes import Json, Node, walk
 from planrun._plan.operator import Operator
 from planrun._record.remaining import DONE, Remaining
 from planrun._record.rows import Row
@@ -30,6 +30,7 @@ class AfterUndo:
         self._remaining = Remaining(view, [top or view.root])
         self._outdated: dict[tuple[str, tuple[int, ...]], _Outdated] = {}
         names_read = cache(lambda index: names_in(view.nodes[index].templates()))
+        self._carried = cache(lambda index: _carried_results(view.nodes[index], names_read(index)))
         undone = [row for row in rows if row.undone_seq and not self._is_gone_past(row)]
         for row in undone:
             self._outdate(row, row)
@@ -45,8 +46,7 @@ class AfterUndo:
 
     def _outdate(self, row: Row, undone: Row) -> None:
         for each in (row, *row.subtree(), *row.ancestors()):
-            carried = each.node.carried_names if isinstance(each.node, Operator) else ()
-            for name in filter(None, (each.node.bind, *carried)):
+            for name in filter(None, (each.node.bind, *self._carried(each.node.index))):
                 known = self._outdated.get((name, each.address.turns))
                 if known is None or row.seq < known.bound_seq:
                     self._outdated[name, each.address.turns] = _Outdated(row.seq, undone)
@@ -63,6 +63,13 @@ class AfterUndo:
             self._outdate(row, undone)
         elif row.has_output or not row.is_step:
             self.dependents[row] = undone
+
+
+def _carried_results(node: Node, names_read: frozenset[str]) -> Sequence[str]:
+    """The names by which a loop may hand a result on to its next turn. A mere counter is not one."""
+    if not (isinstance(node, Operator) and node.carried_names):
+        return ()
+    return node.carried_names if any(each.bind in names_read for each in walk(node)) else ()
 
 
 def _upwards(row: Row) -> Iterator[Row]:

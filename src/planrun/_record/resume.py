@@ -1,6 +1,9 @@
 """How a run goes on from its record and a person's decisions."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise, takewhile
+from operator import is_not
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
@@ -9,7 +12,8 @@ from planrun._plan.addresses import Address
 from planrun._plan.errors import DecisionNeeded
 from planrun._plan.expressions.evaluator import Evaluator
 from planrun._plan.expressions.excerpts import Reading
-from planrun._plan.nodes import Call, Node, steps_in
+from planrun._plan.nodes import Call, Node, steps_in, walk
+from planrun._plan.operator import Operator
 from planrun._plan.results import Effect
 from planrun._record.decisions import Decisions, dependent_doubt, doubts_in, events_for
 from planrun._record.events import Decided, Entry, NodeEvent, StepStarted
@@ -68,14 +72,19 @@ class ResumePlan:
         unwanted: list[LeftJob] = []
         # What an undo leaves to be run again is known only once it is finished.
         goes_on = purpose != "undo" and not view.undoing
-        for row, event in events_for(view, self._let_stand(decisions) if goes_on else decisions):
+        standing = self._let_stand(decisions) if goes_on else set()
+        decisions = decisions._replace(skip=[op_id for op_id in decisions.skip if op_id not in standing])
+        for row, event in events_for(view, decisions, self._to_run_again() if goes_on else (), standing):
             is_kept = isinstance(event, Decided) and event.choice == "keep"
             unwanted += _jobs_in(step for top in (row.cleanup() if is_kept else [row]) for step in top.steps())
             self._decide(event)
-        for row in self._to_run_again() if goes_on else ():
+        # What is kept may lead back to a choice that had been left behind.
+        for row in self._undone() if goes_on and decisions.keep else ():
             unwanted += _jobs_in(row.steps())
             self._decide(Decided(row.node, row.address, "rerun"))
         self._remaining = Remaining(view, [*[view.root] * (purpose != "undo"), *begun_undos(view)])
+        if view.undoing:
+            self._remaining.put_off_whole_nodes()
         if purpose == "amend":
             self._remaining.accept_rejections()
         losers = [view.root] if purpose == "undo" else self._remaining.losers
@@ -95,14 +104,14 @@ class ResumePlan:
         binds = {node.bind for node in self.view.nodes if node.bind}
         return AfterUndo(self.view, Reading(Evaluator(binds)).names)
 
-    def _let_stand(self, decisions: Decisions) -> Decisions:
-        """Obeys those that are about what had read an undone result, and gives the others."""
+    def _let_stand(self, decisions: Decisions) -> set[str]:
+        """Obeys those that are about what had read an undone result, and gives their ids."""
         named, obeyed = {*decisions.keep, *decisions.skip} - {*decisions.rerun}, set[str]()
         for row in self._after_undo().dependents if named else ():
             if meant := named & {row.op_id, row.node.op_id}:
                 obeyed |= meant
                 self._decide(Decided(row.node, row.address, "stand"))
-        return Decisions(*([op_id for op_id in some if op_id not in obeyed] for some in decisions))
+        return obeyed
 
     def _to_run_again(self) -> Iterator[Row]:
         """Forget each before asking for the next. That may open up a node that had been left behind."""
@@ -149,9 +158,24 @@ class ResumePlan:
         for row in self.view.rows():
             if row.node.lock:
                 pasts = filter(None, (self._remaining.pasts.get(step.address) for step in row.steps()))
-                if acting := [past for past in pasts if past.job or past.effect == "unknown"]:
-                    holders.setdefault(row.node.lock, {})[row.address] = any(past.job for past in acting)
+                acting = [past for past in pasts if past.job or past.effect == "unknown"]
+                has_job = any(past.job for past in acting)
+                if has_job or (acting and not self._comes_later_to_its_lock(row)):
+                    holders.setdefault(row.node.lock, {})[row.address] = has_job
         return holders
+
+    def _comes_later_to_its_lock(self, holder: Row) -> bool:
+        """Whether a node before it is to run again with the same lock, and would wait for it in vain."""
+        for row, above in pairwise((holder, *holder.ancestors())):
+            node = above.node
+            assert isinstance(node, Operator)
+            is_in_line = getattr(node, "max_parallel", None if node.is_concurrent else 1) == 1
+            for other in takewhile(partial(is_not, row), above.all_children()):
+                is_before = is_in_line or (node.is_loop and other.address.turns == row.address.turns)
+                is_due = is_before and not self._remaining.is_settled(other)
+                if is_due and any(each.lock == holder.node.lock for each in walk(other.node)):
+                    return True
+        return False
 
 
 def with_reads_marked(entries: Sequence[Entry], caps: Collection[str]) -> list[Entry]:

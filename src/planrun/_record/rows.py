@@ -113,6 +113,11 @@ class Row:
         return [self, *self.ancestors()][-1].undoes
 
     @property
+    def lock_holder(self) -> "Row | None":
+        """The node under whose `lock` it runs."""
+        return next((row for row in (self, *self.ancestors()) if row.node.lock), None)
+
+    @property
     def effect(self) -> Effect:
         """What has become of a step's work so far."""
         if self.is_in_flight:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from planrun._plan.nodes import Json
+from planrun._record.matching import is_session
 from planrun._record.remaining import DONE
 from planrun._record.rows import Row
 from planrun._record.view import RunView
@@ -15,7 +16,7 @@ class UndoListing(NamedTuple):
     due: list[Row]
     undone: list[Row]
     no_undo: list[Row]
-    """Done writes that stand, since they have no undo, or it was skipped."""
+    """Done writes that stand, since they have no undo, it was skipped, or a rerun has taken their place."""
     in_doubt: list[Row]
 
     def to_dict(self) -> dict[str, Json]:
@@ -38,6 +39,7 @@ def undo_listing(view: RunView, top: Row | None = None) -> UndoListing:
                 listing.due.append(row)
             elif row.has_written:
                 (listing.no_undo if row.has_output else listing.in_doubt).append(row)
+    listing.no_undo.extend(row for row in view.replaced if not (top or is_session(row)))
     for rows in listing:
         rows.sort(key=lambda row: -_finished(row))
     return listing

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 from planrun._plan.addresses import Address
@@ -38,6 +39,8 @@ class RunView:
         """Whether the run was last taken up to be undone."""
         self.undone_span = range(0)
         """What was read within these events may have seen work that has since been undone."""
+        self.replaced: list[Row] = []
+        """Done writes as they were when a person had them sent again."""
         self.diverged_in = 0
         """The latest revision that has sent a write of its own."""
         self.record_stands = False
@@ -161,7 +164,9 @@ class RunView:
         row.result = row.last_end = end.result
         row.ended, row.fraction, row.message = entry.time, None, None
         row.winner, row.is_skipped_by_person = end.winner, end.choice == "skip"
-        row.finished_seq = entry.seq
+        # A later verdict on a step, of its `expect` or of a person, does not move the time of its work.
+        if not row.is_step or not row.finished_seq or was_in_flight:
+            row.finished_seq = row.args_seq if was_in_flight and end.choice else entry.seq
         if end.reused:
             self._reuse(row, end.reused)
         if was_in_flight or end.reused:
@@ -195,6 +200,10 @@ class RunView:
 
     def _forget(self, top: Row) -> None:
         """It is as if this node had never been reached, and those above it had not ended."""
+        if not top.undone_row:
+            self.replaced += (
+                copy(row) for row in top.steps() if row.has_output and row.has_written and not row.is_undone
+            )
         for above in top.ancestors():
             if above.ended:
                 self._set_state(above, "running")

@@ -48,12 +48,15 @@ class Continuation:
             result = await self._undo()
         else:
             result = await self._finish_earlier_work() or await self._interpret(plan)
-        await self._cancel_jobs([job for job in resumption.wanted if not self._was_picked_up(job)])
+        await self._cancel_jobs([job for job in resumption.wanted if self._is_left(job)])
         return self._close_out(result)
 
     async def _begin(self, resumption: Resumption) -> None:
         life_cycle, self._resumption = self._recorder.life_cycle, resumption
-        await self._cancel_jobs(resumption.unwanted)
+        ends = await self._cancel_jobs(resumption.unwanted)
+        if resumption.purpose == "undo":  # Nobody has decided these.
+            self._leave_locks(resumption.unwanted, ends)
+        self._parts.locks.expect_back(resumption.holders)
         # What became of those jobs changes nothing of what was decided.
         life_cycle.states.clear()
         for decision in resumption.decisions:
@@ -81,7 +84,7 @@ class Continuation:
             return None
         # What a job's result has to fulfil is for the new plan to say.
         bare = [job._replace(call=replace(job.call, expect=None, until=None, retry=0)) for job in jobs]
-        await self._follow(bare, self._parts.controls.stop)
+        self._leave_locks(bare, await self._follow(bare, self._parts.controls.stop))
         undoing = self._interpreter(self._host, resumption.pasts).undoing
         for top, is_whole in reversed(undos.items()):
             if top in self._view().undoing and not (result := await undoing.run(top, is_whole=is_whole)).ok:
@@ -110,20 +113,30 @@ class Continuation:
             self._close_out(CANCELED)
             self._recorder.emit(Revised(plan.root, dict(plan.inputs)))
             pasts = None
+            parts.locks.expect_back({})
         if plan.root.revision:
             host = AmendedHost(host, self._view(), self._recorder, parts.controls, parts.locks)
         return await self._interpreter(host, pasts).run(plan.root, plan.inputs)
 
-    def _was_picked_up(self, job: LeftJob) -> bool:
-        return self._view().row(job.call, job.address).args_seq > self._began_at
+    def _is_left(self, job: LeftJob) -> bool:
+        """One that was picked up may have been forgotten since, as an undo is once its step runs again."""
+        return 0 < self._view().row(job.call, job.address).args_seq <= self._began_at
 
-    async def _cancel_jobs(self, jobs: Sequence[LeftJob]) -> None:
+    def _leave_locks(self, jobs: Sequence[LeftJob], ends: Sequence[Result]) -> None:
+        """A job that has been seen to its end holds its lock no more. One that may be running still keeps it."""
+        for job, end in zip(jobs, ends, strict=True):
+            if (holder := self._view().row(job.call, job.address).lock_holder) and (name := holder.node.lock):
+                self._parts.locks.note_taken(name, holder.address)
+                self._parts.locks.note_end(name, holder.address, end)
+
+    async def _cancel_jobs(self, jobs: Sequence[LeftJob]) -> list[Result]:
         stop = Stop(hurry=self._parts.controls.stop.hurry)
         stop.request()
-        await self._follow(jobs, stop)
+        return await self._follow(jobs, stop)
 
-    async def _follow(self, jobs: Sequence[LeftJob], stop: Stop) -> None:
-        await asyncio.gather(*(self._host.run_step(call, at, Scope(None, {}), stop, past) for call, at, past in jobs))
+    async def _follow(self, jobs: Sequence[LeftJob], stop: Stop) -> list[Result]:
+        steps = (self._host.run_step(call, at, Scope(None, {}), stop, past) for call, at, past in jobs)
+        return await asyncio.gather(*steps)
 
     def _close_out(self, result: Result) -> Result:
         """End the nodes that a crash left open, and that this run has not come back to."""
