@@ -60,10 +60,13 @@ class Log:
             before = len(self.records)
             self.crashes += [(before + more, world.snapshot()) for more in range(len(entries) + 1)]
         for entry in entries:
-            _believe(entry.event, world)
+            self.hear(entry.event, world)
             self.records.append(msgspec.json.decode(msgspec.json.encode(flatten(entry)), type=Event))
             self.records[-1].time = world.leg  # So that a call can be matched with its start.
         then(None)
+
+    def hear(self, event, world):
+        _believe(event, world)
 
 
 def _believe(event, world):
@@ -75,6 +78,8 @@ def _believe(event, world):
 
 
 class Simulation:
+    provider = Provider
+
     def __init__(self, runs, seed, tally):
         self._runs, self._provider, self._tally = runs, runs.catalog.providers["world"], tally
         self._dice = random.Random(seed)
@@ -125,8 +130,8 @@ class Simulation:
                 self._tally["crashes of a resumed run"] += 1
             elif outcome.state == "succeeded":
                 world.advance(world.now + 1000)
-                return _judge(world.violations + self._plan.missing(world, ""))
-            _judge(world.violations)
+                return judge(world.violations + self._plan.missing(world, ""))
+            judge(world.violations)
         raise Violation("no choice that was offered ends well")
 
     async def _decide(self, records):
@@ -194,32 +199,32 @@ def _split(op_id):
     return name, bracket + turns
 
 
-def _judge(violations):
+def judge(violations):
     if violations:
         raise Violation("; ".join(violations))
 
 
-def simulate(seeds, crashes, report=lambda tally: None):
+def simulate(seeds, crashes, report=lambda tally: None, kind=Simulation):
     """Raises Violation. It stops at the end of the plan with which it has had that many crashes."""
     tally = Counter()
 
-    async def main():
+    async def crash_all():
         runs = LocalRuns(RuntimeSettings(config=_CONFIG, journal_use="none"))
-        runs.catalog.providers["world"] = Provider()
+        runs.catalog.providers["world"] = kind.provider()
         for seed in seeds:
-            await Simulation(runs, seed, tally).crash_everywhere()
+            await kind(runs, seed, tally).crash_everywhere()
             tally["plans"] += 1
             report(tally)
             if tally["crashes"] >= crashes:
                 break
 
-    run_in_virtual_time(main())
+    run_in_virtual_time(crash_all())
     return tally
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--crashes", type=int, default=100_000)
+def main(kind, description, crashes):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("--crashes", type=int, default=crashes)
     parser.add_argument("--seed", type=int, default=0, help="that of the first plan")
     options = parser.parse_args()
 
@@ -227,4 +232,8 @@ if __name__ == "__main__":
         if tally["plans"] % 100 == 0:
             print(f"{tally['crashes']:,} crashes", file=sys.stderr)
 
-    print(json.dumps(simulate(itertools.count(options.seed), options.crashes, progress), indent=2))
+    print(json.dumps(simulate(itertools.count(options.seed), options.crashes, progress, kind), indent=2))
+
+
+if __name__ == "__main__":
+    main(Simulation, __doc__, 100_000)

@@ -26,7 +26,7 @@ class Part(NamedTuple):
     """Given the world and a turn such as "[1][0]", it lists what is wrong with this node's work."""
 
 
-def _instance(op_id, loops):
+def instance(op_id, loops):
     return cel(f"'{op_id}'" + "".join(f" + '[' + string({name}) + ']'" for name in loops)) if loops else op_id
 
 
@@ -39,15 +39,15 @@ def _with_own_ids(node):
     return node | below | {"op_id": _name(node["op_id"])}
 
 
-def _all_of(parts):
+def all_of(parts):
     return lambda world, turn: [fault for part in parts for fault in part.missing(world, turn)]
 
 
-def _any_of(parts):
+def any_of(parts):
     return lambda world, turn: min((part.missing(world, turn) for part in parts), key=len)
 
 
-def _nodes(parts):
+def nodes_of(parts):
     return [part.node for part in parts]
 
 
@@ -70,10 +70,10 @@ class RandomPlan:
         dice, op_id = self.dice, self._id()
         tool = tool or dice.choice(["put", "look"] if place.in_race else ["act", "act", "act", "work", "put", "look"])
         keys, place = self._locked(op_id, place, locks)
-        args = {"key": _instance(op_id, place.loops), "fails": fails, "cleanup": place.in_cleanup}
-        args |= {name: _instance(other.node["op_id"], place.loops) for name, other in relations.items()}
+        args = {"key": instance(op_id, place.loops), "fails": fails, "cleanup": place.in_cleanup}
+        args |= {name: instance(other.node["op_id"], place.loops) for name, other in relations.items()}
         if place.lock:
-            args |= {"lock": place.lock[0], "holder": _instance(*place.lock[1:])}
+            args |= {"lock": place.lock[0], "holder": instance(*place.lock[1:])}
         keys |= {
             "retry": 0 if fails == "always" else dice.choice([0, 0, 2]),
             "timeout": dice.choice([None, 5]),
@@ -89,7 +89,11 @@ class RandomPlan:
     def node(self, place):
         if place.depth <= 0 or self.dice.random() < 0.3:
             return self.step(place)
-        return self._part(place, self.dice.choice(SAFE_SHAPES if place.in_race else SHAPES))
+        return self._part(place, self.dice.choice(self.shapes(place)))
+
+    def shapes(self, place):
+        """The last is a saved plan, where there may be one."""
+        return SAFE_SHAPES if place.in_race else SHAPES
 
     def _part(self, place, shape):
         dice, op_id = self.dice, self._id()
@@ -99,7 +103,7 @@ class RandomPlan:
         # The finally of a race's loser is not run after a crash.
         if "finally" not in node and node["op"] != "do" and not place.in_race and dice.random() < 0.25:
             cleanup = [self.step(place._replace(in_cleanup=True)) for _ in range(dice.randint(1, 2))]
-            return Part(node | {"finally": _nodes(cleanup)}, _all_of([Part(node, missing), *cleanup]))
+            return Part(node | {"finally": nodes_of(cleanup)}, all_of([Part(node, missing), *cleanup]))
         return Part(node, missing)
 
     def _some(self, place, least=1):
@@ -110,19 +114,19 @@ class RandomPlan:
 
     def _sequence(self, place, op_id):
         parts = self._some(place, least=2)
-        return sequence(*_nodes(parts)), _all_of(parts)
+        return sequence(*nodes_of(parts)), all_of(parts)
 
     def _parallel(self, place, op_id):
         parts = self._some(place, least=2)
-        return parallel(*_nodes(parts), **self._fan_out()), _all_of(parts)
+        return parallel(*nodes_of(parts), **self._fan_out()), all_of(parts)
 
     def _race(self, place, op_id):
         parts = self._some(place._replace(in_race=True))
-        return race(*_nodes(parts)), _any_of(parts)
+        return race(*nodes_of(parts)), any_of(parts)
 
     def _for_each(self, place, op_id):
         size, parts = self.dice.randint(1, 2), self._some(place._replace(loops=(*place.loops, _name(op_id))))
-        return for_each(*_nodes(parts), in_=list(range(size)), as_=_name(op_id), **self._fan_out()), _each_turn(
+        return for_each(*nodes_of(parts), in_=list(range(size)), as_=_name(op_id), **self._fan_out()), _each_turn(
             parts, size
         )
 
@@ -130,14 +134,14 @@ class RandomPlan:
         size, parts = self.dice.randint(1, 2), self._some(place._replace(loops=(*place.loops, _name(op_id))))
         n = _name(op_id)
         keys = {"with_": {n: 0}, "next": {n: cel(f"{n} + 1")}, "until": f"{n} == {size - 1}"}
-        return repeat(*_nodes(parts), **keys, every=self.dice.choice([0, 0.1])), _each_turn(parts, size)
+        return repeat(*nodes_of(parts), **keys, every=self.dice.choice([0, 0.1])), _each_turn(parts, size)
 
     def _saved_plan(self, place, op_id):
         """It sees none of its caller's names, so it stands outside all loops."""
         if place.loops:
             return self._sequence(place, op_id)
         outer, self._prefix = self._prefix, f"{op_id}/"
-        root, missing = self._part(place._replace(depth=place.depth + 1), self.dice.choice(SHAPES[:-1]))
+        root, missing = self._part(place._replace(depth=place.depth + 1), self.dice.choice(self.shapes(place)[:-1]))
         self._prefix = outer
         self.saved[op_id.replace("/", "_")] = _with_own_ids(root)
         return do(f"plans.{op_id.replace('/', '_')}", retry=self.dice.choice([0, 2])), missing
@@ -152,9 +156,9 @@ class RandomPlan:
 
         def missing(world, turn):
             done = [choice for choice in writes if choice + turn in world.standing]
-            return [f"{done} each did the work of {op_id}{turn}"] if len(done) > 1 else _any_of(parts)(world, turn)
+            return [f"{done} each did the work of {op_id}{turn}"] if len(done) > 1 else any_of(parts)(world, turn)
 
-        return fallback(*_nodes(parts)), missing
+        return fallback(*nodes_of(parts)), missing
 
     def _make_use_remove(self, place, op_id):
         make = self.step(place, "act")
@@ -163,17 +167,17 @@ class RandomPlan:
 
         def missing(world, turn):
             is_left = make.node["op_id"] + turn in world.standing
-            return [f"{op_id}{turn} has not cleaned up"] * is_left + _all_of([*rest, remove])(world, turn)
+            return [f"{op_id}{turn} has not cleaned up"] * is_left + all_of([*rest, remove])(world, turn)
 
-        return sequence(make.node, *_nodes(rest), finally_=[remove.node]), missing
+        return sequence(make.node, *nodes_of(rest), finally_=[remove.node]), missing
 
     def _publish_or_roll_back(self, place, op_id):
         parts = [self.step(place, "act"), self.step(place, "act") if self.dice.random() < 0.5 else self.node(place)]
         cleanup = place._replace(in_cleanup=True)
         roll_back = self.step(cleanup, "act", when=f"!r{_name(op_id)}.ok", undoes=parts[0])
         publish = self.step(cleanup, "act", when=f"r{_name(op_id)}.ok")
-        node = sequence(*_nodes(parts), bind=f"r{_name(op_id)}", finally_=[roll_back.node, publish.node])
-        return node, _all_of([*parts, publish])
+        node = sequence(*nodes_of(parts), bind=f"r{_name(op_id)}", finally_=[roll_back.node, publish.node])
+        return node, all_of([*parts, publish])
 
     def _second_choice_undoes_first(self, place, op_id):
         def rest():
@@ -181,17 +185,17 @@ class RandomPlan:
 
         first = [self.step(place, "act", self.dice.choice(["by chance", "until mended"])), rest()]
         second = [self.step(place, "act", undoes=first[0]), rest()]
-        choices = [Part(sequence(*_nodes(parts), op_id=self._id()), _all_of(parts)) for parts in (first, second)]
-        return fallback(*_nodes(choices)), _any_of(choices)
+        choices = [Part(sequence(*nodes_of(parts), op_id=self._id()), all_of(parts)) for parts in (first, second)]
+        return fallback(*nodes_of(choices)), any_of(choices)
 
     def _first_in_the_plan_is_last_at_the_lock(self, place, op_id):
         late, early = [self.step(place, "look"), self.step(place, locks=1)], self.step(place, "work", locks=1)
-        branches = (sequence(*_nodes(parts), op_id=self._id()) for parts in (late, [early]))
-        return parallel(*branches), _all_of([*late, early])
+        branches = (sequence(*nodes_of(parts), op_id=self._id()) for parts in (late, [early]))
+        return parallel(*branches), all_of([*late, early])
 
 
 def _each_turn(parts, size):
-    return lambda world, turn: [fault for n in range(size) for fault in _all_of(parts)(world, f"{turn}[{n}]")]
+    return lambda world, turn: [fault for n in range(size) for fault in all_of(parts)(world, f"{turn}[{n}]")]
 
 
 SAFE_SHAPES = [RandomPlan._sequence, RandomPlan._parallel, RandomPlan._race, RandomPlan._for_each, RandomPlan._fallback]

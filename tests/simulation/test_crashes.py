@@ -46,11 +46,11 @@ def a_finally_is_taken_to_have_seen_success(patch):
 
 FAULTS = {
     no_third_answer: (0, "twice"),
-    a_fallback_starts_over_unasked: (0, "undone"),
+    a_fallback_starts_over_unasked: (23, "undone"),
     a_lost_result_is_the_tools_own_failure: (0, "again|twice|each did"),
-    a_lock_is_always_handed_on: (0, "under the same lock"),
-    a_resumed_run_forgets_who_had_a_lock: (0, "under the same lock"),
-    a_finally_is_taken_to_have_seen_success: (0, "undone"),
+    a_lock_is_always_handed_on: (7, "under the same lock"),
+    a_resumed_run_forgets_who_had_a_lock: (48, "under the same lock"),
+    a_finally_is_taken_to_have_seen_success: (19, "undone"),
 }
 """With a seed from which it is soon found."""
 

@@ -51,6 +51,9 @@ class Action:
     state: str = "RUNNING"
     is_harmless: bool = False
     """A read, or a call that is safe to repeat and has been repeated."""
+    told_at: float | None = None
+    """When the provider last said that it had succeeded, unless planrun need not know that."""
+    is_undone: bool = False
 
     @property
     def key(self):
@@ -77,7 +80,7 @@ class World:
     violations: list = field(default_factory=list)
 
     def snapshot(self):
-        return World(
+        return type(self)(
             self.seed,
             self.now,
             self.leg,
@@ -122,10 +125,7 @@ class World:
             if fate == "is slow"
             else dice.random()
         )
-        if tool in ("act", "work") and earlier and earlier[-1].fate != "fails" and key not in self.consents:
-            self.violations.append(f"{key} was sent again, and nobody had been told that it would be")
-        if "needs" in args and args["needs"] not in self.standing:
-            self.violations.append(f"{key} was sent when what it needs had been undone")
+        self._mind_the_past(tool, args, earlier)
         self.consents.discard(key)
         self._mind_the_lock(args)
         action = Action(tool, args, fate, self.now + takes, self.leg, is_harmless=tool == "look")
@@ -133,6 +133,13 @@ class World:
             action.state = "CANCELED"
         self.actions.append(action)
         return action
+
+    def _mind_the_past(self, tool, args, earlier):
+        key = args["key"]
+        if tool in ("act", "work") and earlier and earlier[-1].fate != "fails" and key not in self.consents:
+            self.violations.append(f"{key} was sent again, and nobody had been told that it would be")
+        if "needs" in args and args["needs"] not in self.standing:
+            self.violations.append(f"{key} was sent when what it needs had been undone")
 
     def _mind_the_lock(self, args):
         if "lock" not in args or args["cleanup"]:
