@@ -79,7 +79,7 @@ async def test_the_catalogue_is_searchable_and_starts_only_what_it_must(workspac
         workspace, time={"command": require("mcp-server-time")}, broken={"command": "sh", "args": ["-c", "touch tried"]}
     )
     async with hosting("--plans-only") as host:
-        assert len((await host.client.list_tools()).tools) == 5
+        assert len((await host.client.list_tools()).tools) == 6
         (line,) = (await host.text("list_capabilities", query="time.convert_time", schemas=True)).splitlines()
         assert "source_timezone" in json.loads(line)["schema"]["required"]
         assert not (workspace / "tried").exists()

@@ -17,6 +17,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """For a plan that came over gRPC, which server took it."""
     is_a_models: bool = False
     """Whether a model detached it from an MCP server, so that a later one takes it for its own."""
+    is_from_mcp: bool = False
+    """Whether an MCP server started it, so that a model may amend or undo it. It outlasts a person's resume."""
 
     def require_fit_for(self, run_id: str, earlier: "Origin") -> None:
         """A run must not slip its bounds by being resumed."""

@@ -255,8 +255,8 @@ class RunView:
         return (row for row in rows if row.node.revision == self.revision or (self.undoing and row.undone_row))
 
     def reached(self, op_id: str) -> Row:
-        """Raises JournalError if the run has not come to that node."""
-        rows = {row.op_id: row for row in self.rows()}
+        """Raises JournalError if the run has not come to that node. It is of the latest revision that has."""
+        rows = {row.op_id: row for row in sorted(self._rows.values(), key=lambda row: row.node.revision)}
         if op_id not in rows:
             raise JournalError(f"The run {self.run_id} has not reached a node {op_id!r}. {suggest(op_id, rows)}")
         return rows[op_id]

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from planrun._faces.signals import Signals
-from planrun._plan.errors import ConfigError, PlanError, PlanrunError, Problem
+from planrun._plan.errors import ConfigError, DecisionNeeded, Doubt, PlanError, PlanrunError, Problem
 from planrun._plan.nodes import Json, steps_in
+from planrun._record.decisions import Decisions
 from planrun._service.machine import LocalRuns
+from planrun._service.runs import Amendment
 from planrun._service.settings import RuntimeSettings
 from planrun._tools.catalog import FUNCTIONS
 
@@ -27,12 +29,14 @@ class _Order(NamedTuple):
     run_id: str | None
     budget: float | None
     strict: bool
+    amends: str
 
 
 class _Reply(msgspec.Struct):
     run: str = ""
     problems: list[Problem] = []
     warnings: list[Problem] = []
+    doubts: list[Doubt] = []
     error: str = ""
 
 
@@ -43,10 +47,13 @@ async def start_detached(
     run_id: str | None,
     budget: float | None,
     strict: bool,
+    amends: str,
 ) -> tuple[str, list[Problem]]:
-    """Gives the run's id and its check's warnings, once it is in the journal. Raises as `Runs.start` does."""
+    """Gives the run's id and its check's warnings, once it is in the journal. Raises as `Runs.resume` does."""
     settings = runs.settings
     if settings.functions or settings.executors:
+        if amends:
+            raise ConfigError("The run may need functions or executors that exist only here. Leave out detach.")
         steps = steps_in((await runs.check(document, inputs)).root)
         if any(step.provider == FUNCTIONS or (step.is_task and settings.executors) for step in steps):
             raise ConfigError("It needs functions or executors that exist only in this process. Leave out detach.")
@@ -62,7 +69,7 @@ async def start_detached(
         functions=None,
         executors=(),
     )
-    order = pickle.dumps((settings, document, inputs, run_id, budget, strict))
+    order = pickle.dumps((settings, document, inputs, run_id, budget, strict, amends))
     # -P, since a plan may have written a `planrun.py` in the current directory. The process runner is not used: all
     # that it starts ends with planrun.
     argv = [sys.executable, "-P", "-m", __name__]
@@ -73,6 +80,8 @@ async def start_detached(
     reply = msgspec.json.decode(ended.stdout, type=_Reply)
     if reply.problems:
         raise PlanError(reply.problems, reply.warnings)
+    if reply.doubts:
+        raise DecisionNeeded(amends, reply.doubts)
     if reply.error:
         raise ConfigError(reply.error)
     return reply.run, reply.warnings
@@ -92,14 +101,20 @@ def _answer(reply: _Reply) -> None:
 async def _run(order: _Order) -> None:
     try:
         async with LocalRuns(order.settings) as runs:
-            runs.origin = msgspec.structs.replace(runs.origin, is_a_models=True)
+            runs.origin = msgspec.structs.replace(runs.origin, is_a_models=True, is_from_mcp=True)
             Signals(lambda reason, hurry: runs.stop_all(reason, hurry=hurry))
-            run = await runs.start(order.document, order.inputs, order.run_id, order.budget, strict=order.strict)
+            if order.amends:
+                amendment = Amendment(order.document, order.inputs or {}, order.strict)
+                run = await runs.resume(order.amends, Decisions(), order.budget, amendment)
+            else:
+                run = await runs.start(order.document, order.inputs, order.run_id, order.budget, strict=order.strict)
             await run.recorded()
             _answer(_Reply(run.id, warnings=list(run.warnings)))
             await run.task
     except PlanError as error:
         _answer(_Reply(problems=error.problems, warnings=list(error.warnings)))
+    except DecisionNeeded as needed:
+        _answer(_Reply(doubts=needed.doubts))
     except (PlanrunError, ValueError) as error:
         _answer(_Reply(error=str(error)))
 

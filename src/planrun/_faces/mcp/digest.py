@@ -5,19 +5,22 @@ from typing import Any
 
 from planrun._faces.mcp.steps import (
     bound_results,
+    call_told,
     compact,
     failed_operators,
     failure_told,
-    has_acted,
     side_effect_told,
+    side_effects,
     step_told,
     tells_nothing,
 )
 from planrun._plan.results import ACTIVE, Result
 from planrun._plan.wording import shorten
 from planrun._record.events import Asked
+from planrun._record.matching import unused_steps
 from planrun._record.outputs import is_computed, lists_its_children
 from planrun._record.rows import Row
+from planrun._record.undo import undo_listing
 from planrun._record.view import RunView
 
 _STEPS_A_PAGE = 100
@@ -26,11 +29,12 @@ _TEXT = 2000
 _COMPUTED = 32_000
 _MESSAGE = 1500
 _FAILURES_IN_FULL = 10
-_AFTER_WRITES = (
-    "A new plan starts from its top, so leave out the side effects that are done. Look before you repeat one that may "
-    "have happened."
+_AMEND = (
+    "Send the whole corrected plan to run_plan with amends: {!r}. Keep the done steps in it, with the same cap and "
+    "args: they are reused, not sent again. Without amends, a plan repeats them."
 )
-_MORE_WRITES = " There are {}: get_run with next_offset has the rest."
+_UNDO_AGAIN = "The undo stopped here. undo_plan goes on with it."
+_MORE_WRITES = " There are {} side effects: get_run with next_offset has the rest."
 _ANSWERS = {
     "approval": "A person must run: planrun approve {run} {op_id}",
     "input": "A person must run: planrun submit {run} {op_id} JSON",
@@ -40,12 +44,15 @@ _ANSWERS = {
 
 def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
     """The steps that failed come first, and then the others that did not succeed."""
+    if view.is_undo:
+        return _digest_of_undo(view, state, offset)
     reached = [row for row in view.rows() if row.is_step and row.state != "pending"]
     has_gone_wrong = state != "succeeded" and state not in ACTIVE
     is_sifted = has_gone_wrong or len(reached) > _STEPS_A_PAGE
     steps = [row for row in reached if not (is_sifted and tells_nothing(row))]
     steps.sort(key=lambda row: (row.state in ("succeeded", "skipped"), not (row.result and row.result.failure)))
-    writes = list(filter(has_acted, reached)) if has_gone_wrong else []
+    writes = side_effects(view) if has_gone_wrong else []
+    unused = sorted(unused_steps(view), key=lambda row: not row.has_written) if view.end else []
     end = offset + _STEPS_A_PAGE
     page = steps[offset:end]
     told = {
@@ -55,22 +62,53 @@ def digest(view: RunView, state: str, offset: int = 0) -> dict[str, Any]:
         "steps": [step_told(row, _MESSAGE if number < _FAILURES_IN_FULL else 200) for number, row in enumerate(page)],
     }
     if has_gone_wrong:
-        told["side_effects"] = list(map(side_effect_told, writes[offset:end]))
-    more: dict[str, Any] = {"canceled_because": view.cancel_reason}
+        told["side_effects"] = [side_effect_told(view, row) for row in writes[offset:end]]
+    more: dict[str, Any] = {"revision": view.revision, "canceled_because": view.cancel_reason}
+    more["unused"] = [(side_effect_told if row.has_written else call_told)(view, row) for row in unused[offset:end]]
     more["warnings"] = [
         {"place": row.op_id, "message": said, "hint": ""}
         for row, said in islice(view.warnings.items(), _FAILURES_IN_FULL)
     ]
     if len(page) < len(reached):
-        more |= {"counts": +view.step_states, "next_offset": _next(end, max(len(steps), len(writes)))}
+        more["counts"] = +view.step_states
+    more["next_offset"] = _next(end, max(len(steps), len(writes), len(unused)))
     if has_gone_wrong and not offset:
         more |= {"failed_operators": failed_operators(view, _MESSAGE), "bound": bound_results(view)}
-        more["advice"] = writes and _AFTER_WRITES + (_MORE_WRITES.format(len(writes)) if len(writes) > end else "")
-    if state in ACTIVE:
-        more["waiting"] = [_question(view.run_id, each) for each in view.questions()[:_FAILURES_IN_FULL]]
-        going = "still going" if state == "running" else "paused, until control_plan or a person continues it"
-        more["next"] = f"It is {going}. Do not send the plan again: call get_run with wait_ms, or control_plan."
-    return told | {key: value for key, value in more.items() if value}
+        advice = _AMEND.format(view.run_id) + (_MORE_WRITES.format(len(writes)) if len(writes) > end else "")
+        more["advice"] = (writes or state == "failed") and advice
+    return told | {key: value for key, value in (more | _while_active(view, state)).items() if value}
+
+
+def _while_active(view: RunView, state: str) -> dict[str, Any]:
+    if state not in ACTIVE:
+        return {}
+    going = "still going" if state == "running" else "paused, until control_plan or a person continues it"
+    return {
+        "waiting": [_question(view.run_id, each) for each in view.questions()[:_FAILURES_IN_FULL]],
+        "next": f"It is {going}. Do not send the plan again: call get_run with wait_ms, or control_plan.",
+    }
+
+
+def undo_told(view: RunView, offset: int = 0) -> dict[str, Any]:
+    """What is yet to be undone, what has been, and what stands."""
+    listing, end = undo_listing(view)._asdict(), offset + _STEPS_A_PAGE
+    told = {name: [call_told(view, row) for row in rows[offset:end]] for name, rows in listing.items()}
+    counts = {name: len(rows) for name, rows in listing.items()}
+    return told | ({"counts": counts} if max(counts.values()) > _STEPS_A_PAGE else {})
+
+
+def _digest_of_undo(view: RunView, state: str, offset: int) -> dict[str, Any]:
+    told: dict[str, Any] = {"run": view.run_id, "state": state} | undo_told(view, offset)
+    failure = view.end and view.end.result.failure
+    troubled = (row for row in view.troubled if row.is_step and row.undone_row)
+    more = {
+        "failure": failure and failure_told(failure, _MESSAGE),
+        "steps": [step_told(row, _MESSAGE) for row in islice(troubled, _FAILURES_IN_FULL)],
+        "canceled_because": view.cancel_reason,
+        "next_offset": _next(offset + _STEPS_A_PAGE, max(told.get("counts", {}).values(), default=0)),
+        "advice": state != "undone" and state not in ACTIVE and _UNDO_AGAIN,
+    }
+    return told | {key: value for key, value in (more | _while_active(view, state)).items() if value}
 
 
 def _next(offset: int, total: int) -> int | None:

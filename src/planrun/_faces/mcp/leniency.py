@@ -10,7 +10,7 @@ from planrun._plan.results import parse_container
 
 # Robonix's name for a run, which its planners will write.
 _RUN = {"plan_id": "run", "run_id": "run"}
-_ALIASES = {"control_plan": _RUN, "get_run": _RUN}
+_ALIASES = {"control_plan": _RUN, "get_run": _RUN, "undo_plan": _RUN}
 _SCALARS = {"integer": int, "number": float, "boolean": bool}
 _WORDS = ("query", "need", "want")
 _DOCUMENTS = ("plan", "deliverable")

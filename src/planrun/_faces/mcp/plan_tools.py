@@ -9,15 +9,16 @@ from msgspec import Meta
 
 from planrun._faces.mcp.capabilities import catalogue, warnings_of
 from planrun._faces.mcp.detaching import start_detached
-from planrun._faces.mcp.digest import digest, output_page
+from planrun._faces.mcp.digest import digest, output_page, undo_told
 from planrun._faces.mcp.dry_runs import dry_run_told
 from planrun._faces.mcp.following import follow, follow_new
 from planrun._plan.errors import Problem
 from planrun._plan.results import ACTIVE
+from planrun._record.decisions import Decisions
 from planrun._record.view import RunView
 from planrun._service.control.requests import DEFAULT_WAIT_MS, ControlReply, Request, read_form, reply_to
 from planrun._service.machine import LocalRuns
-from planrun._service.runs import DryRunOptions
+from planrun._service.runs import Amendment, DryRunOptions, LiveRun
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -39,7 +40,7 @@ class PlanTools:
         """By run, for the latest that had any."""
 
     async def list_capabilities(self, query: str = "", schemas: bool = False) -> str:
-        """The tools that a plan can call, and after -> their results. Call it first. query: words, providers, caps."""
+        """Tools for plans, and after -> their results. Call it first. query: words or caps."""
         return await catalogue(self._runs, query, schemas)
 
     async def check_plan(
@@ -70,23 +71,36 @@ class PlanTools:
         run_id: str = "",
         wait_ms: Count | None = None,
         detach: bool = False,
+        amends: str = "",
     ) -> dict[str, Any] | ControlReply:
         """`guide.py` describes it."""
         document = self._runs.read(plan)
         if request := read_form(document):
             return await self._control(request)
+        if amends and run_id:
+            raise ValueError("An amended run keeps its id. Leave out run_id.")
+        if amends:
+            await self._require_a_models(amends, f"resume {amends} --plan FILE")
         if detach:
             started, warnings = await start_detached(
-                self._runs, document, inputs, run_id or None, self._budget, self._strict
+                self._runs, document, inputs, run_id or None, self._budget, self._strict, amends
             )
             self._remember(started, warnings)
             return await self.get_run(started, wait_ms=wait_ms or 0)
-        run = await self._runs.start(document, inputs, run_id or None, self._budget, strict=self._strict)
-        self._remember(run.id, run.warnings)
-        await follow_new(run, min(_WAIT_MS if wait_ms is None else wait_ms, _LONGEST_WAIT_MS) / 1000)
-        if run.task.done():
-            return self._digest(run.view(), run.task.result().state)
-        return self._digest(*await asyncio.to_thread(self._recorded, run.id))
+        if amends:
+            amendment = Amendment(document, inputs or {}, self._strict)
+            run = await self._runs.resume(amends, Decisions(), self._budget, amendment)
+        else:
+            run = await self._runs.start(document, inputs, run_id or None, self._budget, strict=self._strict)
+        return await self._followed(run, wait_ms)
+
+    async def undo_plan(self, run: str, dry_run: bool = False, wait_ms: Count | None = None) -> dict[str, Any]:
+        """Run done steps' undos."""
+        if dry_run:
+            view, state = await asyncio.to_thread(self._recorded, run)
+            return {"run": run, "state": state, "dry_run": True} | undo_told(view)
+        await self._require_a_models(run, f"undo {run}")
+        return await self._followed(await self._runs.resume(run, Decisions(), self._budget, "undo"), wait_ms)
 
     async def get_run(
         self,
@@ -97,7 +111,7 @@ class PlanTools:
         limit: Count = _PAGE,
         wait_ms: Count = 0,
     ) -> dict[str, Any]:
-        """A run's state, after waiting for its end; or with op_id, a page of that node's output."""
+        """Await a run's end; with op_id, page a node's output."""
         seconds = min(wait_ms, _LONGEST_WAIT_MS) / 1000
         if own := self._runs.own.by_id.get(run):
             await follow(own, seconds, until_asked=False)
@@ -116,7 +130,7 @@ class PlanTools:
         when: Literal["on_enter", "on_complete"] = "on_complete",
         wait_ms: Count = DEFAULT_WAIT_MS,
     ) -> ControlReply:
-        """Stop or pause a run, now or at op_id."""
+        """Stop or pause, now or at op_id."""
         if action != "cancel_all" and not run:
             raise ValueError(f"{action} needs run, the id that run_plan gave.")
         return await self._control(Request(action, run, op_id.strip(), when, wait_ms))
@@ -128,7 +142,20 @@ class PlanTools:
         apply = self._runs.control if is_for_any else self._runs.own.apply
         return reply_to(request, await apply(request))
 
+    async def _require_a_models(self, run_id: str, command: str) -> None:
+        if not await self._runs.is_from_mcp(run_id):
+            raise ValueError(f"The run {run_id} was not started over MCP. Only a person may: planrun {command}")
+
+    async def _followed(self, run: LiveRun, wait_ms: int | None) -> dict[str, Any]:
+        self._remember(run.id, run.warnings)
+        await follow_new(run, min(_WAIT_MS if wait_ms is None else wait_ms, _LONGEST_WAIT_MS) / 1000)
+        if run.task.done():
+            view = run.view()
+            return self._digest(view, view.end.leaves if view.end else run.task.result().state)
+        return self._digest(*await asyncio.to_thread(self._recorded, run.id))
+
     def _remember(self, run_id: str, warnings: Sequence[Problem]) -> None:
+        self._warnings.pop(run_id, None)  # They were of the plan before.
         if told := warnings_of(warnings).get("warnings"):
             self._warnings = dict([*self._warnings.items(), (run_id, told)][-_RUNS_WITH_WARNINGS:])
 

@@ -10,9 +10,11 @@ import mcp_types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
+from msgspec.structs import replace
 
 from planrun._faces.mcp.board_tools import BoardTools
 from planrun._faces.mcp.capabilities import refusal_of
+from planrun._faces.mcp.doubts import doubts_told
 from planrun._faces.mcp.executor_run import ExecutorRun
 from planrun._faces.mcp.following import SEND_PROGRESS
 from planrun._faces.mcp.guide import INSTRUCTIONS, RUN_PLAN
@@ -20,7 +22,7 @@ from planrun._faces.mcp.leniency import as_meant
 from planrun._faces.mcp.model_tools import ModelTools
 from planrun._faces.mcp.plan_tools import PlanTools
 from planrun._faces.mcp.steps import compact, for_a_model
-from planrun._plan.errors import Mistake, PlanError, PlanrunError
+from planrun._plan.errors import DecisionNeeded, Mistake, PlanError, PlanrunError
 from planrun._plan.nodes import Json
 from planrun._plan.problems import dotted
 from planrun._plan.wording import encodable, shorten, suggest
@@ -38,6 +40,7 @@ _READ_ONLY = (
 
 
 async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, strict: bool = False) -> Server[Any]:
+    runs.origin = replace(runs.origin, is_from_mcp=True)
     groups: list[object] = [PlanTools(runs, budget, strict)]
     groups += [] if plans_only else [BoardTools(runs), ExecutorRun(runs, budget), ModelTools(runs)]
     bodies: dict[str, Callable[..., Awaitable[Json]]] = {
@@ -83,6 +86,10 @@ async def make_server(runs: LocalRuns, budget: float | None, plans_only: bool, s
             is_error = isinstance(told, ControlReply) and not told.success
         except PlanError as error:
             told, is_error = await refusal_of(runs, error), params.name != "check_plan"
+        except DecisionNeeded as needed:
+            inputs = (params.arguments or {}).get("inputs")
+            told = doubts_told(needed, params.name == "undo_plan", inputs if isinstance(inputs, dict) else None)
+            is_error = True
         except (Mistake, PlanrunError, ValueError) as error:
             why = f"{error} {error.hint if isinstance(error, Mistake) else ''}".strip()
             told, is_error = {"ok": False, "error": encodable(for_a_model(why))}, True
@@ -108,7 +115,7 @@ def _lean(schema: dict[str, Json]) -> dict[str, Json]:
     def lean(part: dict[str, Json]) -> dict[str, Json]:
         choices = [choice for choice in part.get("anyOf", ()) if choice != {"type": "null"}]
         if choices:
-            return choices[0] if len(choices) == 1 else {"anyOf": choices}
+            return lean(choices[0]) if len(choices) == 1 else {"anyOf": choices}
         if "enum" in part:
             return {"type": "string", "enum": list(filter(None, part["enum"]))}
         return {"type": part["type"]}

@@ -28,6 +28,7 @@ _FOR_A_MODEL = {
     r"with: planrun tools": "with list_capabilities.",
     r"--input (\w+)=VALUE": r"\1 in inputs",
     r" List its runs with: planrun ps --all": "",
+    r"Follow it with: planrun show \S+ --follow": "Wait for its end with get_run, or cancel it with control_plan.",
     # It may be the same request, sent twice.
     r"already\. Choose another id\.": "already. See it with get_run. Choose another id only for other work.",
 }
@@ -91,8 +92,14 @@ def _arguments(row: Row, most: int) -> dict[str, Json]:
     return {"args": {name: cut(value, most) for name, value in islice(row.args.items(), _MOST_ARGUMENTS)}}
 
 
+def _marks(row: Row) -> dict[str, Json]:
+    undone = row.undone_row
+    marks = {"reused": bool(row.source), "undone": row.is_undone, "undoes": undone and undone.op_id}
+    return {name: mark for name, mark in marks.items() if mark}
+
+
 def step_told(row: Row, most: int) -> dict[str, Any]:
-    told: dict[str, Any] = {"op_id": row.op_id, "state": row.state}
+    told: dict[str, Any] = {"op_id": row.op_id, "state": row.state} | _marks(row)
     if row.result and row.state not in _WENT_WELL:
         told |= _named(row) | _arguments(row, min(most, _START)) | {"effect": row.result.effect}
         # It is the output that failed an `expect`.
@@ -104,16 +111,28 @@ def step_told(row: Row, most: int) -> dict[str, Any]:
     return told | (_named(row) if _is_unnamed(row) else _item(row))
 
 
-def has_acted(row: Row) -> bool:
+def _has_acted(row: Row) -> bool:
     """Or may have. A call that reported its own failure has not, but an agent's changes outlast its check."""
     in_doubt = row.is_in_flight and not row.only_reads and row.effect != "none"
     return bool(in_doubt or row.written_seq or (row.is_task and row.sent_seq))
 
 
-def side_effect_told(row: Row) -> dict[str, Any]:
+def side_effects(view: RunView) -> list[Row]:
+    """Those that stand, of every revision. An undo that has done its job leaves none, its own included."""
+    rows = (row for revision in view.revisions for row in revision.root.with_undos() if row.is_step)
+    acted = (row for row in rows if row.state != "pending" and _has_acted(row) and not row.is_taken)
+    return sorted((row for row in acted if not (row.undone_row or row).is_undone), key=lambda row: row.first_seq)
+
+
+def call_told(view: RunView, row: Row) -> dict[str, Any]:
+    """An id means something only with its revision, which is left out for the latest."""
+    revision = {} if row.node.revision == view.revision else {"revision": row.node.revision}
+    return {"op_id": row.op_id} | revision | _named(row) | _arguments(row, _ARGUMENT)
+
+
+def side_effect_told(view: RunView, row: Row) -> dict[str, Any]:
     is_done = row.result is not None and work_of(row.result, row.is_task) in (WorkState.DONE, WorkState.REJECTED)
-    told = {"op_id": row.op_id} | _named(row) | _arguments(row, _ARGUMENT)
-    return told | {"outcome": "done" if is_done else "may have happened"}
+    return call_told(view, row) | _marks(row) | {"outcome": "done" if is_done else "may have happened"}
 
 
 def failed_operators(view: RunView, most: int) -> list[dict[str, Any]]:
@@ -132,7 +151,7 @@ def bound_results(view: RunView) -> list[dict[str, Any]]:
     """Inside a loop, those of the first turn that failed."""
     culprit = next((row for row in view.troubled if row.result and row.result.failure), None)
     rows = (row for row in _in_view(view.root, culprit) if row.node.bind and row.result and not is_failure(row.result))
-    return [told for row in list(rows)[-_MOST_BOUND:] if (told := _bound(row))]
+    return [told for row in list(rows)[-_MOST_BOUND:] if not row.is_undone and (told := _bound(row))]
 
 
 def _in_view(row: Row, culprit: Row | None) -> Iterator[Row]:

@@ -251,7 +251,8 @@ class LocalRuns(Runs):
             raise JournalError(f"There is a run {run_id!r} already. Choose another id.")
         log = None
         if self._recording:
-            origin = replace(self.origin, budget=launch.budget, server=launch.server)
+            is_from_mcp = (reopened.origin if reopened else self.origin).is_from_mcp
+            origin = replace(self.origin, budget=launch.budget, server=launch.server, is_from_mcp=is_from_mcp)
             log = RunLog(self._recording[0], self._recording[1].path, origin, reopened)
         run = Execution(run_id, plan, launch, log)
         if log:
@@ -288,6 +289,16 @@ class LocalRuns(Runs):
             with suppress(JournalError), Journal(self.journal) as journal:
                 return journal._origin(run_id).is_a_models
             return False
+
+        return await asyncio.to_thread(read)
+
+    async def is_from_mcp(self, run_id: str) -> bool:
+        """Whether an MCP server started that run. Raises JournalError."""
+
+        def read() -> bool:
+            with Journal(self.journal) as journal:
+                origin = journal._origin(run_id)
+            return origin.is_from_mcp or origin.is_a_models
 
         return await asyncio.to_thread(read)
 
