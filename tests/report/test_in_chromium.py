@@ -250,3 +250,17 @@ async def test_a_live_run_that_waits_for_approval_and_an_interrupted_one(report)
     says(await report.text(), "busy interrupted", "Its effect is unknown")
     says(await report.text("#notice"), f"planrun resume {run.id}")
     assert not re.search("unknown|planrun approve", await report.details("asks"))
+
+
+async def test_revisions_reused_steps_and_undone_ones(report):
+    pay = shell("true", op_id="pay", undo=shell("echo back", op_id="refund"))
+    async with Runtime() as runtime:
+        first = sequence(do("list_dir", op_id="ls"), pay, shell("false", op_id="typo"), op_id="first")
+        await (await runtime.start(first, run_id="r")).wait()
+        await (await runtime.resume("r", plan=sequence(pay | {"op_id": "again"}, op_id="second"))).wait()
+        await (await runtime.undo("r")).wait()
+    await report.open("r")
+    assert await report.names() == ["All revisions", "first", "ls", "pay", "typo", "second", "again", "refund"]
+    tags = ["revision 0", "not used", "revision 1", "reused", "undone", "undo"]
+    assert await report.page.locator("#tree .tag").all_inner_texts() == tags
+    assert "pay in revision 0" in await report.details("again")

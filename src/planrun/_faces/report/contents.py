@@ -55,6 +55,7 @@ class Contents:
             "name": label(line.name),
             "state": line.state,
             "cleanup": line.is_cleanup,
+            "tags": line.tags,
             "about": _glimpse(line.item[0]) if line.item else "",
             "attempts": [self._attempt(each, line) for each in line.trail.attempts],
             "texts": [self._text("Item", item) for item in line.item],
@@ -79,7 +80,7 @@ class Contents:
             "question": question and {"wanted": wanted, "message": self._message(question.message)},
             "facts": [[name, label(value)] for name, value in _facts(line, row) if value],
             "verified": _receipt(row).get("verified"),
-            "command": row.state != "pending" and f"planrun show {step}",
+            "command": row.state != "pending" and not line.is_earlier and f"planrun show {step}",
             "answer": wanted and f"planrun {ANSWERS[wanted][0]} {step}{_TO_FILL_IN[wanted]}",
         }
 
@@ -143,6 +144,10 @@ def _outputs(row: Row, result: Result) -> Iterator[tuple[str, Json]]:
 
 def _facts(line: Line, row: Row) -> Iterator[tuple[str, str | None]]:
     trail, receipt = line.trail, _receipt(row)
+    if source := row.source:
+        yield "Reused from", f"{source.op_id} in revision {source.node.revision}. It was not sent again"
+    if undone := row.undone_row:
+        yield "Undoes", undone.op_id
     yield "Executor", trail.executor
     if receipt:
         yield "Model", receipt["model"]

@@ -36,6 +36,8 @@ def _notes(node: Node) -> Iterator[str]:
         yield f"until {in_brief(node.until)}"
     if isinstance(node, Call) and node.retry:
         yield f"retry {node.retry}"
+    if node.undo:
+        yield f"undo {node.undo.title}"
 
 
 def _drawn(node: Node) -> Iterator[str]:

@@ -9,6 +9,7 @@ from planrun._faces.report.timeline import Attempt, Timeline, Trail
 from planrun._plan.nodes import Json
 from planrun._plan.operator import Operator
 from planrun._plan.results import ACTIVE
+from planrun._record.matching import unused_steps
 from planrun._record.rows import Row
 from planrun._record.view import RunView
 
@@ -19,7 +20,7 @@ _TELLING = ("interrupted", "failed", "timeout", "canceled", "paused", "running",
 @dataclass(slots=True)
 class Line:
     row: Row | None
-    """None for a turn of a loop, and for the turns that were never reached."""
+    """None for a turn of a loop, the turns that were never reached, and the line above a run's revisions."""
     name: str
     item: list[Json] = field(default_factory=list)
     """The loop's item, on the first line of its turn."""
@@ -27,6 +28,9 @@ class Line:
     trail: Trail = field(default_factory=Trail)
     children: list["Line"] = field(default_factory=list)
     is_cleanup: bool = False
+    is_earlier: bool = False
+    """Whether it is of a plan that has since been amended."""
+    tags: list[str] = field(default_factory=list)
     number: int = 0
     parent: int = -1
     critical_legs: set[int] = field(default_factory=set)
@@ -38,7 +42,9 @@ class Line:
 
 def outline(view: RunView, timeline: Timeline) -> list[Line]:
     lines: list[Line] = []
-    stack = [Line(view.root, view.root.op_id)]
+    roots = [Line(each.root, each.root.op_id) for each in view.revisions]
+    stack = [Line(None, "All revisions", children=roots)] if view.revision else roots
+    unused = set(unused_steps(view) if view.end else ())
     while stack:
         line = stack.pop()
         line.number = len(lines)
@@ -46,15 +52,30 @@ def outline(view: RunView, timeline: Timeline) -> list[Line]:
         if row := line.row:
             line.trail = timeline.trails.get(row.address, line.trail)
             line.state, line.children = _state_of(row, line.trail), list(_children_of(row))
+            line.children += [Line(row.undo, row.undo.op_id)] if row.undo else []
+            line.is_earlier, line.tags = row.node.revision < view.revision, _tags_of(view, row, unused)
         for child in reversed(line.children):
             child.parent = line.number
             stack.append(child)
     for line in lines:
         if line.row is None and line.children:
             _sum_up_turn(line)
+    if view.revision:
+        lines[0].state = roots[-1].state
     for leg in range(len(timeline.legs)):
         _mark_critical_path(lines, leg)
     return lines
+
+
+def _tags_of(view: RunView, row: Row, unused: set[Row]) -> list[str]:
+    tags = {
+        f"revision {row.node.revision}": view.revision and not (row.parent or row.undoes),
+        "reused": row.source,
+        "not used": row in unused,
+        "undo": row.undoes,
+        "undone": view.undone_span and row.is_undone,
+    }
+    return [tag for tag, applies in tags.items() if applies]
 
 
 def _state_of(row: Row, trail: Trail) -> str:

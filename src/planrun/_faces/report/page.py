@@ -60,7 +60,8 @@ def _hash(source: str) -> str:
 
 def _first_to_show(view: RunView, lines: list[Line]) -> Line:
     """A step that waits for a person, or is in doubt, or the node where the run's failure began; else the root."""
-    failure = view.root.result and view.root.result.failure
+    result = view.end.result if view.end and view.is_undo else view.root.result
+    failure = result and result.failure
     cause = next((row for row in view.troubled if failure and row.result and row.result.failure == failure), None)
     waiting = [line for line in lines if line.state == "paused" and line.row and line.row.question]
     in_doubt = [line for line in lines if line.state == "interrupted" and line.is_step and not view.end]
@@ -82,4 +83,4 @@ def _notice(view: RunView, state: str, first: Line) -> str:
 def _next_command(view: RunView, state: str) -> str:
     run = shlex.quote(view.run_id)
     commands = {"succeeded": "", "running": f"planrun show {run} --follow", "paused": f"planrun continue {run}"}
-    return commands.get(state, f"planrun resume {run}")
+    return "" if state == "undone" else commands.get(state, f"planrun {'undo' if view.is_undo else 'resume'} {run}")

@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from planrun._faces.cli.display.listings import undo_lines, unused_lines
 from planrun._faces.cli.display.questions import how_to_answer, question_text
-from planrun._faces.cli.display.text import arguments, as_json, duration, in_words, run_in_command, tally, title
+from planrun._faces.cli.display.text import arguments, as_json, duration, in_words, marks, run_in_command, tally, title
 from planrun._plan.nodes import Json
 from planrun._plan.results import ACTIVE, Result
 from planrun._plan.wording import count, harmless, listing, one_line, shorten
@@ -25,8 +26,9 @@ _VERBS = {
     "paused": "is paused,",
     "interrupted": "was interrupted",
     "canceled": "was canceled",
+    "undone": "was undone",
 }
-_STYLES = {"succeeded": "bold green", "failed": "bold red"}
+_STYLES = {"succeeded": "bold green", "undone": "bold green", "failed": "bold red"}
 _EFFECTS = {
     "none": "none. It was never sent.",
     "stopped": "stopped. Its work is not going on.",
@@ -38,10 +40,8 @@ _EFFECTS = {
 def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[Line]:
     """With a width, sentences are wrapped to it. Output, and commands to copy, never are."""
     run = run_in_command(view.run_id)
-    verb = _VERBS.get(state, state)
-    took = duration(view.last_heard - view.started)
-    summary = f"Run {view.run_id} {verb} after {took}. Steps: {tally(view.step_states) or 'none'}."
-    yield _wrapped(summary, width), _STYLES.get(state, "bold yellow")
+    state = "undone" if view.is_undo and state == "succeeded" else state
+    yield _wrapped(_summary(view, state), width), _STYLES.get(state, "bold yellow")
     if view.cancel_reason:
         yield _wrapped(f"Why: {harmless(view.cancel_reason).rstrip('.')}.", width), ""
     if state == "interrupted":
@@ -59,13 +59,32 @@ def ending_of(view: RunView, state: str, width: int | None = None) -> Iterator[L
         yield from _account_of(first, alike, width)
     if more := sum(map(len, groups[shown:])):
         yield f"\n… and {more:,} more. See them all with: planrun show {run} --json", "dim"
+    if view.is_undo or view.undone_span:
+        yield from undo_lines(view)
+    if view.end and not view.is_undo:
+        yield from unused_lines(view)
     if state == "succeeded" and view.end:
         yield from _output_of(view.end.result, run, view)
     elif rows:
         step = shlex.quote(one_line(rows[0].op_id))
         yield f"\nA step's arguments and output: planrun show {run} {step}", "dim"
     if state in ("canceled", "interrupted", "failed"):
-        yield f"To go on, without repeating what was done: planrun resume {run}", "cyan"
+        command = "undo" if view.is_undo else "resume"
+        if state == "failed" and not view.is_undo:
+            yield f"To go on with a corrected plan: planrun resume {run} --plan FILE", "cyan"
+        yield f"To go on, without repeating what was done: planrun {command} {run}", "cyan"
+
+
+def _summary(view: RunView, state: str) -> str:
+    verb = _VERBS.get(state, state)
+    if view.is_undo:
+        return f"{'Run' if state == 'undone' else 'The undo of run'} {view.run_id} {verb.rstrip(',')}."
+    took, steps = duration(view.last_heard - view.started), tally(view.step_states) or "none"
+    summary = f"Run {view.run_id} {verb} after {took}. Steps: {steps}."
+    if not view.revision:
+        return summary
+    reused = sum(bool(row.source) for row in view.root.steps())
+    return f"{summary} Revision {view.revision} reused {count(reused, 'step')}."
 
 
 def _wrapped(text: str, width: int | None, indent: int = 0) -> str:
@@ -105,7 +124,7 @@ def _worth_a_word(view: RunView, state: str) -> list[Row]:
             causes.append(row)
         elif is_step and row.result.effect != "none":
             cut_short.append(row)
-    return steps + causes + cut_short
+    return [row for row in steps + causes + cut_short if row.undone_row or not view.is_undo]
 
 
 def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterator[Line]:
@@ -117,6 +136,7 @@ def _account_of(row: Row, alike: list[Row], width: int | None = None) -> Iterato
     yield _wrapped(f"{one_line(row.op_id)}: {title(row)} {state}{kind}{attempts}", width), "bold"
     for label, text, style in (
         ("Step", one_line(row.node.description), ""),
+        ("Undoes", one_line(row.undone_row.op_id) if row.undone_row else "", ""),
         ("Args", arguments(row), ""),
         ("Why", harmless(failure.message) if failure else "", "red"),
         (
@@ -193,6 +213,13 @@ def details_of(run_id: str, row: Row) -> Iterator[Line]:
         yield from _account_of(row, [])
     else:
         yield f"{one_line(row.op_id)}: {title(row)} has no recorded end", "bold"
+    if said := marks(row):
+        source = (
+            row.source and f" It has the result of {one_line(row.source.op_id)} in revision {row.source.node.revision}."
+        )
+        yield f"{said[0].upper()}{said[1:]}.{source or ''}", ""
+    if row.node.revision or row.is_taken:
+        yield f"It is of revision {row.node.revision}.", ""
     if row.args is not None:
         yield f"\nargs:\n{harmless(as_json(row.args, indent=2))}", ""
     if row.result and row.result.text:

@@ -69,6 +69,8 @@ class _Choice:
         if self._room == 0 and row.parent not in self.shown:
             return False
         path = [row, *row.ancestors()]
+        if path[-1] not in self.shown:
+            return False  # It is of an undo, or of an earlier revision.
         new = [each for each in path if each not in self.shown]
         anchor = path[len(new)]
         too_deep = len(path) > _DEEPEST or _cost(path) > self._height

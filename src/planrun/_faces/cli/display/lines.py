@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from planrun._faces.cli.display.ending import ending_of
 from planrun._faces.cli.display.json_events import say_events
 from planrun._faces.cli.display.questions import how_to_answer, question_text
-from planrun._faces.cli.display.text import arguments, duration, say, title
+from planrun._faces.cli.display.text import arguments, duration, marks, say, title
 from planrun._plan.wording import one_line
 from planrun._record.events import (
     Asked,
@@ -14,8 +14,12 @@ from planrun._record.events import (
     NodeEnded,
     OperatorStarted,
     Progressed,
+    Revised,
     RunEnded,
     RunStarted,
+    UndoEnded,
+    UndoPrepared,
+    UndoStarted,
     state_after,
 )
 from planrun._record.flat import flatten
@@ -59,13 +63,20 @@ class PlainLines:
     def _describe(self, entry: Entry, row: Row | None) -> str:
         event = entry.event
         if isinstance(event, RunStarted):
-            return f"{'resumed' if event.is_resume else 'started':9}  run {entry.run}  {one_line(event.description)}"
-        if isinstance(event, OperatorStarted | RunEnded):
+            word = "undoing" if event.is_undo else "resumed" if event.is_resume else "started"
+            return f"{word:9}  run {entry.run}  {one_line(event.description)}"
+        if isinstance(event, OperatorStarted | RunEnded | UndoPrepared | UndoEnded):
             return ""
+        if isinstance(event, Revised):
+            return f"{'amended':9}  revision {event.root.revision}  {one_line(event.root.description)}"
+        if row and isinstance(event, UndoStarted):
+            return "" if event.is_whole else _line("undoing", row, [])
+        if row and isinstance(event, NodeEnded) and event.reused and row.state == "succeeded":
+            return _line("reused", row, [arguments(row)])
         if isinstance(event, Asked):
             return f"{'paused':9}  {question_text(event)}\n{how_to_answer(entry.run, event)}"
         if row and isinstance(event, Move):
-            return _line(state_after(event), row, _details(event, row))
+            return _line(state_after(event), row, [marks(row), *_details(event, row)])
         if isinstance(event, Progressed) and event.is_warning:
             return ""  # It goes to stderr.
         if row and isinstance(event, Progressed):

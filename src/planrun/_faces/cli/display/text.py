@@ -80,6 +80,13 @@ def title(row: Row) -> str:
     return one_line(row.node.title)
 
 
+def marks(row: Row) -> str:
+    """What amending and undo have to say of a node."""
+    if undone := row.undone_row:
+        return f"undoes {one_line(undone.op_id)}"
+    return ", ".join(["reused"] * bool(row.source) + ["undone"] * row.is_undone)
+
+
 def arguments(row: Row) -> str:
     """A glimpse of what the step was sent."""
     args = row.args if isinstance(row.args, dict) else {}

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain, islice
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,7 +14,7 @@ from rich.text import Text
 from planrun._faces.cli.display.ending import ending_of
 from planrun._faces.cli.display.layout import Folded, lay_out
 from planrun._faces.cli.display.questions import how_to_answer
-from planrun._faces.cli.display.text import arguments, duration, in_words, run_in_command, silence, tally, title
+from planrun._faces.cli.display.text import arguments, duration, in_words, marks, run_in_command, silence, tally, title
 from planrun._plan.results import ACTIVE, UNFINISHED
 from planrun._plan.wording import one_line
 from planrun._record.events import Entry
@@ -98,14 +99,15 @@ class Tree:
             status.append(f"Waiting for an answer. See: planrun show {run_in_command(view.run_id)}  ", "bold yellow")
         elif view.paused:
             status.append(f"Paused. Go on with: planrun continue {run_in_command(view.run_id)}  ", "bold yellow")
-        status.append(f"run {view.run_id}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")
+        doing = "  undoing" if view.undoing else f"  revision {view.revision}" if view.revision else ""
+        status.append(f"run {view.run_id}{doing}  {duration(now - view.started)}  {tally(view.step_states)}", "dim")
         # The terminal echoes ^C here. If that wrapped, the next frame would be drawn a line too low.
         status.truncate(max(self._console.width - 3, 1), overflow="ellipsis")
         return status
 
     def _tree(self, height: int, now: float, run_state: str) -> list[Text]:
-        lines = []
-        for branches, entry in lay_out(self._view, height):
+        lines, undos = [], _undo_steps(self._view, height // 3)
+        for branches, entry in chain(lay_out(self._view, height - len(undos)), (("↶ ", row) for row in undos)):
             line = Text(no_wrap=True, overflow="ellipsis").append(branches[-_WIDEST_BRANCHES:], "dim")
             if isinstance(entry, Folded):
                 waiting = "pending" if _may_yet_run(entry.parent, run_state) else "not reached"
@@ -113,6 +115,15 @@ class Tree:
             else:
                 lines.append(_describe(line, entry, now, run_state))
         return lines
+
+
+def _undo_steps(view: RunView, most: int) -> list[Row]:
+    """The latest. They are no part of the plan's tree, and are shown under it."""
+    if not (view.undoing or view.undone_span):
+        return []
+    rows = dict.fromkeys(chain(islice(reversed(view.active), most), reversed(view.recent)))
+    steps = islice((row for row in rows if row.is_step and row.undone_row), most)
+    return sorted(steps, key=lambda row: row.first_seq)
 
 
 def _may_yet_run(row: Row, run_state: str) -> bool:
@@ -130,10 +141,12 @@ def _describe(line: Text, row: Row, now: float, run_state: str) -> Text:
     quiet = state in ("pending", "skipped")
     line.append(f"{mark} ", style).append(title(row), "dim" if quiet else "bold" if row.child_count else "")
     line.append(f"  {one_line(row.op_id, 40)}", "dim")
-    if row.started and state != "skipped":
+    if row.started and state != "skipped" and not row.source:
         line.append(f"  {duration((row.ended or now) - row.started)}", "blue")
     if state not in ("pending", "running", "succeeded"):
         line.append(f"  {in_words(state)}", style)
+    if said := marks(row):
+        line.append(f"  {said}", "magenta")
     if row.attempt > 1:
         line.append(f"  attempt {row.attempt}", "yellow")
     if state == "running" and row.child_count:

@@ -68,6 +68,7 @@ function slowestOnThePath(goTo) {
 
 function showDetails(line, goTo) {
   const headline = make("div", "headline", make("h2", "", line.name), make("span", `pill ${line.state}`, inWords(line.state)));
+  headline.append(...(line.tags ?? []).map((tag) => make("span", "tag", tag)));
   const parts = [
     make("div", "", headline, make("p", "quiet", line.title && make("code", "", line.title), line.title && line.about && " · ", line.about)),
     ...calloutsOf(line),

@@ -24,7 +24,7 @@ function searchText(line) {
   if (line.searchText) return line.searchText;
   const failures = [line, ...line.attempts].flatMap((each) => Object.values(each.failure ?? {}));
   const texts = (line.texts ?? []).map((each) => each.text);
-  const parts = [line.name, line.title, line.about, inWords(line.state), ...failures, ...texts, ...(line.facts ?? []).flat()];
+  const parts = [line.name, line.title, line.about, inWords(line.state), ...(line.tags ?? []), ...failures, ...texts, ...(line.facts ?? []).flat()];
   return (line.searchText = parts.join("\n").toLowerCase());
 }
 
@@ -116,6 +116,7 @@ function barsOf(line) {
 function drawLine(line, position) {
   const tags = [
     line.cleanup && "finally",
+    ...(line.tags ?? []),
     line.step && line.attempts.length > 1 && `${line.attempts.length} tries`,
     line.verified && "verified",
     line.cost && dollars(line.cost),
