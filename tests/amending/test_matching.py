@@ -1,6 +1,8 @@
 import pytest
 
 from planrun import DecisionNeeded, Journal, PlanError
+from planrun._plan.nodes import TASK
+from planrun._record.matching import key_of
 from tests.amending.shop import act, answered, billing, charge, fail, look, open_shop
 from tests.support.plans import cel, do, fallback, for_each, parallel, sequence
 
@@ -181,3 +183,22 @@ async def test_a_session_that_its_finally_has_closed_is_not_opened_again(opened)
     )
     await answered(runtime.resume("r"))
     assert shop.calls == ["in", "out"]
+
+
+def test_a_task_is_the_same_whoever_does_it_but_not_with_another_check_or_output():
+    def key(**more):
+        return key_of(TASK, {"task": "Fix it."} | more)
+
+    assert key() == key(executor="other", model="big", need="code", isolate=True, dir=".", check=[])
+    assert len({key(), key(check=["pytest"]), key(dir="src"), key(output={"type": "string"})}) == 4
+
+
+async def test_a_write_that_a_person_has_skipped_is_named_before_it_is_sent_again(opened, amend):
+    shop, runtime = opened
+    shop.hanging = {"charge a"}
+    first = charge("a", op_id="c", timeout=0.01)
+    await answered(runtime.start(first, run_id="r"))
+    assert (await amend(None, sequence(first, op_id="all", expect="false || false"), skip="c")).state == "failed"
+    with pytest.raises(DecisionNeeded) as needed:
+        await runtime.resume("r")
+    assert [choice.sends_again for choice in needed.value.doubts[0].choices if choice.action == "rerun"] == [["c"]]

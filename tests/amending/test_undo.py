@@ -1,9 +1,10 @@
 import json
+import threading
 
 import pytest
 
-from planrun import DecisionNeeded, Journal
-from tests.amending.shop import act, answered, billing, charge, fail, look, open_shop, refund
+from planrun import DecisionNeeded, Journal, Runtime
+from tests.amending.shop import Shop, act, answered, billing, charge, fail, look, open_shop, refund
 from tests.support.plans import cel, do, fallback, for_each, parallel, problems_of, repeat, sequence
 
 
@@ -227,3 +228,19 @@ async def test_a_step_that_is_kept_keeps_its_place_in_the_order(opened):
     await answered(runtime.resume("r", keep="a"))
     await answered(runtime.undo("r"))
     assert shop.calls[-2:] == ["refund ch2", "refund ch1"]
+
+
+async def test_a_step_in_doubt_keeps_its_lock_from_an_undo():
+    shop, has_arrived = Shop(), threading.Event()
+
+    def move():
+        has_arrived.wait()
+
+    plan = sequence(charge("a", lock="arm", undo=refund()), do("python.move", op_id="move", lock="arm", timeout=0.1))
+    async with Runtime(functions=shop.functions | {"move": move}, config={"timing": {"grace": 0.01}}) as runtime:
+        await answered(runtime.start(plan, run_id="r"))
+        refused = await answered(runtime.undo("r"))
+        has_arrived.set()
+        assert "move had the lock" in refused.result.failure.message
+        assert (await answered(runtime.undo("r", skip="move"))).state == "succeeded"
+    assert shop.calls == ["charge a", "refund ch1"]

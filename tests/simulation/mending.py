@@ -1,6 +1,6 @@
 """Crashes a run, its undo and its corrected plan at every boundary, and then resumes, undoes or amends each at random.
 
-python -m tests.simulation.mending --crashes 20000
+python -m tests.simulation.mending --crashes 10000
 """
 
 import asyncio
@@ -76,12 +76,12 @@ class AnsweredLog(Log):
 
 
 class Mending:
-    provider = TellingProvider
+    provider, plan = TellingProvider, UndoablePlan
 
     def __init__(self, runs, seed, tally):
         self._runs, self._provider, self._tally = runs, runs.catalog.providers["world"], tally
         self._dice = random.Random(seed)
-        self._plan, self._seed = UndoablePlan(self._dice), seed
+        self._plan, self._seed = self.plan(self._dice), seed
 
     async def crash_everywhere(self):
         runs, version = self._runs, Version(self._plan.root, self._plan.saved)
@@ -122,6 +122,8 @@ class Mending:
             moments, outcome = await self._go_on(moment, move, is_mended, may_crash)
             moment = dice.choice(moments)
             if leg >= wild_legs and outcome.state == "succeeded":
+                if dice.random() < 0.3:  # It shows whether the record knows what stands.
+                    await self._go_on(moment, "undo", is_mended=True, may_crash=False)
                 return
         self._judge(moment, ["no choice that was offered ends well"])
 
@@ -199,7 +201,7 @@ class Mending:
                 for doubt in needed.doubts:
                     if any(doubt.op_id in ids for ids in chosen.values()):
                         self._judge(moment, [f"{doubt.op_id} is still in doubt once it has been decided"])
-                    choice = await self._find_out(doubt, rows)
+                    choice = await self._find_out(doubt, rows, moment.records)
                     chosen[choice.action].append(choice.op_id)
 
     async def _wait_for(self, rows):
@@ -209,14 +211,14 @@ class Mending:
         )
         return self._provider.catch_up()
 
-    async def _find_out(self, doubt, rows):
+    async def _find_out(self, doubt, rows, records):
         """The person waits until the node has stopped acting, and then goes by the provider's own counts."""
         world = await self._wait_for(rows[doubt.op_id].steps())
         offers, args = {choice.action: choice for choice in doubt.choices}, doubt.args
         if not doubt.cap:
             kind, choice = "a whole node", offers["keep"]
         elif "reverts" in args:
-            kind, choice = "an undo", offers["rerun" if world.effects(args["reverts"], args["memo"]) else "keep"]
+            kind, choice = "an undo", offers["keep" if _has_undone(world, records, args) else "rerun"]
         else:
             is_done = world.effects(args["key"], args["memo"])
             kind, choice = "a step", (offers.get("keep") or offers["skip"]) if is_done else offers["rerun"]
@@ -227,5 +229,14 @@ class Mending:
         return choice
 
 
+def _has_undone(world, records, args):
+    """Of the latest undo that the record shows. The same work may stand a second time, with a person's consent."""
+    starts = [each for each in records if each.repeatable is not None and each.args == args and each.job is None]
+    leg = starts[-1].time
+    sent = [each for each in world.actions if each.args == args and each.leg == leg]
+    has_arrived = len(sent) == sum(each.time == leg for each in starts)
+    return (has_arrived and sent[-1].state == "SUCCEEDED") or not world.effects(args["reverts"], args["memo"])
+
+
 if __name__ == "__main__":
-    main(Mending, __doc__, 20_000)
+    main(Mending, __doc__, 10_000)

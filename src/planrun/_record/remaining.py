@@ -173,8 +173,13 @@ def retry_of(view: RunView, top: Row) -> dict[Address, Past] | None:
 
 
 def may_run_anew(top: Row) -> bool:
-    """Whether all that it has sent may be sent again."""
-    return all(step.rules.repeat.given(step.is_repeatable) for step in top.steps())
+    """Whether all that it has sent may be sent again. One that a person has skipped may have done its work."""
+    return all(
+        step.is_repeatable
+        if step.is_skipped_by_person and step.has_written
+        else step.rules.repeat.given(step.is_repeatable)
+        for step in top.steps()
+    )
 
 
 def _is_writing(row: Row) -> bool:

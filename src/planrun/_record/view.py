@@ -189,6 +189,7 @@ class RunView:
         row.finished_seq, row.was_answered = source.finished_seq, source.was_answered
         if source.is_skipped_by_person:
             row.is_skipped_by_person, row.written_seq = True, source.written_seq and row.seq
+            row.was_sent, row.sent_seq = source.was_sent, source.sent_seq and row.seq
 
     def _keep(self, row: Row, seq: int) -> None:
         """Its `finally` is to run anew. Those around it still have to know that it has written."""

@@ -20,6 +20,7 @@ from planrun._record.decisions import Decisions
 from planrun._record.events import NodeEnded, Revised
 from planrun._record.past import Pasts
 from planrun._record.resume import LeftJob, ResumePlan, Resumption
+from planrun._record.rows import Row
 from planrun._record.undo import undo_listing
 from planrun._record.view import RunView
 from planrun._service.backend import RunParts
@@ -53,9 +54,7 @@ class Continuation:
 
     async def _begin(self, resumption: Resumption) -> None:
         life_cycle, self._resumption = self._recorder.life_cycle, resumption
-        ends = await self._cancel_jobs(resumption.unwanted)
-        if resumption.purpose == "undo":  # Nobody has decided these.
-            self._leave_locks(resumption.unwanted, ends)
+        await self._cancel_jobs(resumption.unwanted)
         self._parts.locks.expect_back(resumption.holders)
         # What became of those jobs changes nothing of what was decided.
         life_cycle.states.clear()
@@ -71,6 +70,11 @@ class Continuation:
         )
 
     async def _undo(self) -> Result:
+        # Nobody has decided the steps in doubt, so one that may be acting still keeps its lock.
+        for row in self._view().root.steps():
+            is_open = row.effect == "unknown" and (row.job or not row.is_repeatable)
+            if is_open and not any(above.is_skipped_by_person for above in row.ancestors()):
+                self._leave_lock(row, replace(CANCELED, effect="unknown"))
         undoing = self._interpreter(self._host, self._resumption.pasts).undoing
         result = await undoing.run(self._view().root, is_whole=True)
         return with_data(result, undo_listing(self._view()).to_dict())
@@ -84,7 +88,8 @@ class Continuation:
             return None
         # What a job's result has to fulfil is for the new plan to say.
         bare = [job._replace(call=replace(job.call, expect=None, until=None, retry=0)) for job in jobs]
-        self._leave_locks(bare, await self._follow(bare, self._parts.controls.stop))
+        for job, end in zip(bare, await self._follow(bare, self._parts.controls.stop), strict=True):
+            self._leave_lock(self._view().row(job.call, job.address), end)
         undoing = self._interpreter(self._host, resumption.pasts).undoing
         for top, is_whole in reversed(undos.items()):
             if top in self._view().undoing and not (result := await undoing.run(top, is_whole=is_whole)).ok:
@@ -122,17 +127,16 @@ class Continuation:
         """One that was picked up may have been forgotten since, as an undo is once its step runs again."""
         return 0 < self._view().row(job.call, job.address).args_seq <= self._began_at
 
-    def _leave_locks(self, jobs: Sequence[LeftJob], ends: Sequence[Result]) -> None:
-        """A job that has been seen to its end holds its lock no more. One that may be running still keeps it."""
-        for job, end in zip(jobs, ends, strict=True):
-            if (holder := self._view().row(job.call, job.address).lock_holder) and (name := holder.node.lock):
-                self._parts.locks.note_taken(name, holder.address)
-                self._parts.locks.note_end(name, holder.address, end)
+    def _leave_lock(self, step: Row, end: Result) -> None:
+        """For a step that the interpreter will not come back to. Its end says whether others may have the lock."""
+        if (holder := step.lock_holder) and (name := holder.node.lock):
+            self._parts.locks.note_taken(name, holder.address)
+            self._parts.locks.note_end(name, holder.address, end)
 
-    async def _cancel_jobs(self, jobs: Sequence[LeftJob]) -> list[Result]:
+    async def _cancel_jobs(self, jobs: Sequence[LeftJob]) -> None:
         stop = Stop(hurry=self._parts.controls.stop.hurry)
         stop.request()
-        return await self._follow(jobs, stop)
+        await self._follow(jobs, stop)
 
     async def _follow(self, jobs: Sequence[LeftJob], stop: Stop) -> list[Result]:
         steps = (self._host.run_step(call, at, Scope(None, {}), stop, past) for call, at, past in jobs)
