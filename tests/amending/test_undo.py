@@ -244,3 +244,22 @@ async def test_a_step_in_doubt_keeps_its_lock_from_an_undo():
         assert "move had the lock" in refused.result.failure.message
         assert (await answered(runtime.undo("r", skip="move"))).state == "succeeded"
     assert shop.calls == ["charge a", "refund ch1"]
+
+
+async def test_a_step_that_failed_its_expect_is_no_doubt_while_its_undo_is_unfinished(opened):
+    shop, runtime = opened
+    shop.down = {"refund ch1"}
+    step = charge("a", expect="result.data.id == 'ch2'", undo=refund())
+    await answered(runtime.start(sequence(step, on_failure="undo"), run_id="r"))
+    shop.down = set()
+    assert (await answered(runtime.resume("r"))).state == "succeeded"
+    assert shop.calls == ["charge a", "refund ch1", "charge a"]
+
+
+async def test_a_later_undo_of_a_saved_plan_sees_its_items(tmp_path):
+    (tmp_path / "pay.json").write_text(json.dumps(for_each(charge(cel("item")), in_=["a", "b"])))
+    undo = for_each(act(cel("'refund ' + item.data.id")), in_=cel("result.items"))
+    async with open_shop(config={"plans": str(tmp_path)}) as (shop, runtime):
+        await answered(runtime.start(do("plans.pay", undo=undo), run_id="r"))
+        await answered(runtime.undo("r"))
+        assert shop.calls[2:] == ["refund ch1", "refund ch2"]

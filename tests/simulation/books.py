@@ -40,6 +40,9 @@ class Books(World):
     def begin(self, tool, args):
         """A consent is not used up by an attempt that fails, since `retry` follows."""
         has_consent = args["key"] in self.consents
+        for earlier in self.effects(args["key"]) if has_consent else ():
+            # The person has agreed to have it beside the new one, for good.
+            earlier.is_harmless |= earlier.told_at is None or earlier.args["memo"] == args["memo"]
         action = super().begin(tool, args)
         if has_consent and action.fate == "fails":
             self.consents.add(action.key)
@@ -62,7 +65,7 @@ class Books(World):
         if "reverts" in args:
             self._mind_the_undo(args)
         elif tool in _WRITES and key not in self.consents:
-            for other in (*self.effects(key), *self.acting(key)):
+            for other in (*(each for each in self.effects(key) if not each.is_harmless), *self.acting(key)):
                 how = "twice" if other.args["memo"] == args["memo"] else "in a changed form while the old one stands"
                 self.violations.append(f"{key} was sent {how}, and nobody had agreed")
 

@@ -260,6 +260,8 @@ class Interpreter:
             if node.is_loop and items is None and not result.ok:  # Its record may look as if its last turn had come.
                 self._emit(CutShort(node, address))
             result = await self._clean_up(node, result, outer)
+        if node.undo and result.items and (result.ok or result._is_rejected):
+            self.undoing.prepare(node, node.undo, address, outer.scope, result)
         winner = str(instance.winner.at(address.turns)) if instance.winner else None
         self._emit(NodeEnded(node, address, result=result, winner=winner))
         return result

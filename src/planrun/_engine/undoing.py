@@ -8,7 +8,7 @@ from planrun._engine.frames import Instance, LiveFrame, Walker
 from planrun._engine.host import Reads
 from planrun._plan.addresses import Address
 from planrun._plan.expressions.scope import Scope
-from planrun._plan.nodes import Node, walk
+from planrun._plan.nodes import Json, Node, walk
 from planrun._plan.operator import Operator
 from planrun._plan.results import Effect, Result, accepted, combined_effect, is_failure
 from planrun._plan.stop import Stop
@@ -36,9 +36,13 @@ class Undoing:
         self._view = view
         self._stop = stop
 
-    def prepare(self, node: Node, undo: Node, address: Address, scope: Scope) -> None:
-        """Before the node is sent."""
-        if names := self._reads.values([each.templates() for each in walk(undo)], scope):
+    def prepare(self, node: Node, undo: Node, address: Address, scope: Scope, end: Result | None = None) -> None:
+        """Before the node is sent, and again before an `end` that has `items`, which its record leaves out."""
+        templates: list[Json] = [each.templates() for each in walk(undo)]
+        names = self._reads.values(templates, scope)
+        if end and "result" in self._reads.names(templates):
+            names["result"] = accepted(end).to_dict()
+        if names:
             self._emit(UndoPrepared(node, address, names))
 
     async def after_failure(self, node: Operator, address: Address, result: Result) -> Result:
@@ -79,6 +83,6 @@ class Undoing:
         is_held = within is not None and locked in (within, *within.ancestors())
         if locked and not (is_held or any(each.lock for each in walk(undo))):
             undo = replace(undo, lock=locked.node.lock)
-        scope = Scope(None, {**(row.undo_names or {}), "result": accepted(row.last_end)})
+        scope = Scope(None, {"result": accepted(row.last_end), **(row.undo_names or {})})
         outside = Instance(self._walker, Operator(index=-1))
         return await self._walker.visit(undo, LiveFrame(outside, row.address.turns, scope, self._stop))

@@ -70,9 +70,11 @@ class Remaining:
         """For a new plan, which takes the results of steps that failed only their `expect`."""
         self.doubts = {row: why for row, why in self.doubts.items() if why.reason != _REJECTED}
 
-    def put_off_whole_nodes(self) -> None:
-        """While an undo is unfinished. To keep such a node forgets its `finally`, which may be yet to be undone."""
-        self.doubts = {row: why for row, why in self.doubts.items() if row.is_step or row.undone_row}
+    def put_off_done_work(self) -> None:
+        """While an undo is unfinished. A decision on a whole node or a done step may forget what is to be undone."""
+        self.doubts = {
+            row: why for row, why in self.doubts.items() if row.undone_row or (row.is_step and not row.has_output)
+        }
 
     def is_settled(self, row: Row) -> bool:
         return row.address in self.pasts and self.pasts[row.address].settled is not None

@@ -84,7 +84,7 @@ class ResumePlan:
             self._decide(Decided(row.node, row.address, "rerun"))
         self._remaining = Remaining(view, [*[view.root] * (purpose != "undo"), *begun_undos(view)])
         if view.undoing:
-            self._remaining.put_off_whole_nodes()
+            self._remaining.put_off_done_work()
         if purpose == "amend":
             self._remaining.accept_rejections()
         losers = [view.root] if purpose == "undo" else self._remaining.losers
