@@ -187,6 +187,8 @@ class Simulation:
                 # What undid it will have to do so again, unless it is the finally, which runs again anyway.
                 will_be_redone = "undoes" in action.args and not action.args["cleanup"]
                 if (was_undone or will_be_redone) and key not in chosen["rerun"]:
+                    # This may be a change of mind, on seeing the doubt about the whole.
+                    chosen.update({verb: [each for each in ids if each != key] for verb, ids in chosen.items()})
                     chosen["rerun"].append(key)
                     world.consents.add(key)
         chosen[choice.action].append(choice.op_id)
