@@ -45,6 +45,7 @@ async def test_a_changed_memo_waits_for_a_person_who_sees_both_calls(amend):
     (question,) = ran.questions
     assert question.args == {"who": "ann", "memo": "June"}
     assert question.message.splitlines()[1].endswith('python.charge {"who":"ann","memo":""}')
+    assert "in: memo." in question.message
     assert question.message.endswith('New: python.charge {"who":"ann","memo":"June"}')
     assert [each["args"]["who"] for each in ran.unused] == ["ann", "bob", "cy"]
 

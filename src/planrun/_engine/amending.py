@@ -18,7 +18,7 @@ from planrun._plan.expressions.scope import Scope
 from planrun._plan.nodes import Call, Json, below_any
 from planrun._plan.results import SKIPPED, Result, accepted, bad_arguments, failed, parse_container
 from planrun._plan.stop import Stop
-from planrun._plan.wording import count, shorten
+from planrun._plan.wording import count, listing, shorten
 from planrun._record.events import Asked, Diverged, NodeEnded, RecordStands, Reuse
 from planrun._record.matching import Record, key_of
 from planrun._record.past import Past
@@ -158,7 +158,8 @@ class AmendedHost:
             message = "This write was done before, and would be sent again."
         message += _shown(rows[:_MOST_SHOWN], max(len(rows), record.unmatched + len(broken_off)))
         self._leave_lock(address)
-        is_approved = await self._is_approved(call, address, args, f"{message}\nNew: {_call(call.title, args)}", stop)
+        new = f"{_differences(rows[0], call, args) if rows else ''}\nNew: {_call(call.title, args)}"
+        is_approved = await self._is_approved(call, address, args, message + new, stop)
         if is_approved is None:
             return stop.result("none")
         hint = "Have the plan match the recorded step, or resume the run to be asked again."
@@ -198,6 +199,14 @@ def _likeness(row: Row, call: Call, args: Json) -> int:
     if row.node.title != call.title or not isinstance(args, dict):
         return -1
     return sum(name in args and args[name] == value for name, value in row.args.items())
+
+
+def _differences(row: Row, call: Call, args: Json) -> str:
+    """Long arguments are shown cut short, which may hide where they differ."""
+    if _likeness(row, call, args) < 0:
+        return ""
+    names = [name for name in {**row.args, **args} if row.args.get(name) != args.get(name)]
+    return f"\nIt differs from {row.op_id} in: {listing(names)}." if names else ""
 
 
 def _call(cap: str, args: Json) -> str:
