@@ -218,9 +218,9 @@ class Mending:
         if not doubt.cap:
             kind, choice = "a whole node", offers["keep"]
         elif "reverts" in args:
-            kind, choice = "an undo", offers["keep" if _has_undone(world, records, args) else "rerun"]
+            kind, choice = "an undo", offers["keep" if _has_succeeded(world, records, args) else "rerun"]
         else:
-            is_done = world.effects(args["key"], args["memo"])
+            is_done = _has_succeeded(world, records, args)
             kind, choice = "a step", (offers.get("keep") or offers["skip"]) if is_done else offers["rerun"]
         for op_id in choice.sends_again:
             if rows[op_id].args:
@@ -229,13 +229,13 @@ class Mending:
         return choice
 
 
-def _has_undone(world, records, args):
-    """Of the latest undo that the record shows. The same work may stand a second time, with a person's consent."""
+def _has_succeeded(world, records, args):
+    """Of the latest such call that the record shows. The same work may stand a second time, with a person's consent."""
     starts = [each for each in records if each.repeatable is not None and each.args == args and each.job is None]
     leg = starts[-1].time
     sent = [each for each in world.actions if each.args == args and each.leg == leg]
     has_arrived = len(sent) == sum(each.time == leg for each in starts)
-    return (has_arrived and sent[-1].state == "SUCCEEDED") or not world.effects(args["reverts"], args["memo"])
+    return has_arrived and sent[-1].state == "SUCCEEDED"
 
 
 if __name__ == "__main__":
