@@ -203,3 +203,10 @@ async def test_a_write_that_a_person_has_skipped_is_named_before_it_is_sent_agai
     with pytest.raises(DecisionNeeded) as needed:
         await runtime.resume("r")
     assert [choice.sends_again for choice in needed.value.doubts[0].choices if choice.action == "rerun"] == [["c"]]
+
+
+async def test_a_write_does_not_wait_for_a_branch_that_waits_for_its_lock(amend):
+    holding = sequence(act("first"), act("second"), lock="arm")
+    plan = parallel(act("other", lock="arm"), holding, timeout=5)
+    ran = await amend(sequence(charge("a"), fail()), plan, True, True, True)
+    assert (ran.state, ran.calls) == ("succeeded", ["first", "second", "other"])

@@ -66,6 +66,8 @@ class AmendedHost:
                 return self._ended(call, address, past.carried_into(bad_arguments(mistake)))
             if ended := await self._ends_unsent(call, address, scope, stop, past):
                 return ended
+        if claim := self._locks.claims.get(address):
+            claim.waiting = self._quiet.held_up
         with self._quiet.busy("sending"):
             return await self._host.run_step(call, address, scope, stop, past)
 

@@ -5,6 +5,7 @@ A lock keeps two things from acting at once. So a holder that may be acting stil
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 from weakref import WeakSet, WeakValueDictionary
 
@@ -43,12 +44,15 @@ class Claim:
         self._acquire = acquire
         self._refusal = refusal
         self._is_held = False
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Entered while it waits for the lock."""
 
     async def take(self, stop: Stop) -> Result | None:
         """None once the node has the lock, and else how it ends."""
         if self._is_held:
             return None
-        self._is_held = await self._acquire(stop)
+        with self.waiting():
+            self._is_held = await self._acquire(stop)
         return self._refusal() if self._is_held else stop.result("none")
 
     def release(self) -> None:

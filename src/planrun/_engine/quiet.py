@@ -31,6 +31,16 @@ class Quiet:
             self._busy[kind] -= 1
             self.note_change()
 
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """For one that is sending, and waits for a lock. Its holder may be waiting here."""
+        self._busy["sending"] -= 1
+        self.note_change()
+        try:
+            yield
+        finally:
+            self._busy["sending"] += 1
+
     def note_change(self) -> None:
         self._changes += 1
         self._changed.set()
