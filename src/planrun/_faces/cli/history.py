@@ -6,9 +6,6 @@ import time
 from typing import Any
 
 from planrun._faces.cli.display import text
-from planrun._faces.cli.display.choice import choose_display
-from planrun._faces.cli.display.ending import details_of
-from planrun._faces.cli.display.lines import JsonLines
 from planrun._faces.cli.display.text import complain, duration, say
 from planrun._faces.cli.options import TEMPORAL
 from planrun._plan.errors import PlanrunError
@@ -53,6 +50,8 @@ def prune_runs(older_than: float, dry_run: bool, as_json: bool) -> None:
 
 
 def show_run(run_id: str, as_json: bool, follow: bool) -> None:
+    from planrun._faces.cli.display.choice import choose_display  # `ps` does without the displays.
+
     with open_records(TEMPORAL.get()) as records:
         run_id = records.named(run_id).run
         display = choose_display(lambda: records.blank_view(run_id), as_json=as_json, live=follow)
@@ -89,6 +88,9 @@ def _write_for_owner(path: str, content: str) -> None:
 
 
 def show_node(run_id: str, op_id: str, as_json: bool) -> None:
+    from planrun._faces.cli.display.ending import details_of
+    from planrun._faces.cli.display.lines import JsonLines
+
     with open_records(TEMPORAL.get()) as records:
         run_id = records.named(run_id).run
         row = records.view(run_id).reached(op_id)
