@@ -8,6 +8,10 @@ from tests.simulation.crashes import simulate
 from tests.simulation.world import Violation
 
 
+def test_a_keep_is_obeyed_whose_doubt_only_another_keep_raises():
+    assert simulate([997], 1)["keep a whole node"]
+
+
 def test_no_crash_breaks_a_promise():
     tally = simulate(itertools.count(), crashes=500)
     assert {"rerun a step", "skip a step", "keep a step", "keep a whole node", "crashes of a resumed run"} <= set(tally)

@@ -54,8 +54,15 @@ def events_for(
         } | _keepable(view)
     # Those may have raised a doubt in one round, and settled it in the next.
     is_beside_others = bool(decisions.rerun or decisions.skip)
-    for op_id in dict.fromkeys(decisions.keep):
-        rows = [row for row in _meant(view, [op_id], "keep") if row in keepable]
+
+    def keepable_rows(op_id: str) -> list[Row]:
+        return [row for row in _meant(view, [op_id], "keep") if row in keepable]
+
+    # To keep one node may raise the doubt about another, so those that have none yet come last.
+    for op_id in sorted(dict.fromkeys(decisions.keep), key=lambda op_id: not keepable_rows(op_id)):
+        if not keepable_rows(op_id):
+            keepable |= _keepable(view)
+        rows = keepable_rows(op_id)
         if op_id in standing:
             rows = [row for row in rows if not row.is_step]
         elif not rows and not (is_beside_others and all(not row.is_step for row in _meant(view, [op_id], "keep"))):
