@@ -56,8 +56,9 @@ class Server:
 
     def _is_listening(self):
         assert self._process.poll() is None, f"{self._argv} has exited."
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
+        # It first opens the port for a moment, to see that it is free. A gRPC server shows itself by speaking first.
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:
+            return bool(connection.recv(1))
         return False
 
     def kill(self):
